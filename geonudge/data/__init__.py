@@ -1,0 +1,1 @@
+"""Readers: the catalog, grids, rasters, sensors, tables and joins."""

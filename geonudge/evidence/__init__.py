@@ -1,0 +1,1 @@
+"""Held-out value, comparisons, overlap, controls and sensitivity. Arrays in, arrays out."""

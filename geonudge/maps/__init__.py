@@ -1,0 +1,1 @@
+"""The chunked passes and the Zarr store."""

@@ -1,0 +1,1 @@
+"""Outcome models, propensity ratios, the image encoder and folds. Arrays in, arrays out."""

@@ -1,0 +1,1 @@
+"""Priors, prices, transport and budgets. Arrays in, arrays out."""

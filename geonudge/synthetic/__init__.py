@@ -1,0 +1,1 @@
+"""Worlds with known truth, for the demo, tests and benchmarks."""
