@@ -1,0 +1,143 @@
+"""The grid that every layer of a study is read on, and its true ground measures."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from affine import Affine
+from pyproj import Geod, Transformer
+from rasterio.crs import CRS
+
+Window = tuple[slice, slice]
+"""(rows, columns). It may overhang the grid."""
+
+_EARTH = Geod(ellps="WGS84")
+# Ground measures vary smoothly, so they are computed at this many rows and columns at most.
+_NODES = 129
+
+
+def window_shape(window: Window) -> tuple[int, int]:
+    rows, columns = window
+    return rows.stop - rows.start, columns.stop - columns.start
+
+
+def grow(window: Window, rows: int, columns: int) -> Window:
+    """The window with a margin on every side."""
+    return (
+        slice(window[0].start - rows, window[0].stop + rows),
+        slice(window[1].start - columns, window[1].stop + columns),
+    )
+
+
+def overlap(window: Window, shape: tuple[int, int]) -> tuple[Window, Window] | None:
+    """The part of `window` inside an array of `shape`: in the array, and in the window."""
+    rows, columns = window
+    top, bottom = max(rows.start, 0), min(rows.stop, shape[0])
+    left, right = max(columns.start, 0), min(columns.stop, shape[1])
+    if top >= bottom or left >= right:
+        return None
+    return (slice(top, bottom), slice(left, right)), (
+        slice(top - rows.start, bottom - rows.start),
+        slice(left - columns.start, right - columns.start),
+    )
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A north-up grid of (rows, columns)."""
+
+    shape: tuple[int, int]
+    transform: Affine
+    crs: CRS
+
+    @property
+    def x(self) -> np.ndarray:
+        """The columns' centres, ascending."""
+        return self.transform.c + self.transform.a * (np.arange(self.shape[1]) + 0.5)
+
+    @property
+    def y(self) -> np.ndarray:
+        """The rows' centres, descending."""
+        return self.transform.f + self.transform.e * (np.arange(self.shape[0]) + 0.5)
+
+    @property
+    def window(self) -> Window:
+        """The whole grid."""
+        return slice(0, self.shape[0]), slice(0, self.shape[1])
+
+    def bounds(self, window: Window | None = None) -> tuple[float, float, float, float]:
+        """West, south, east, north, in the grid's CRS."""
+        rows, columns = window or self.window
+        west, north = self.transform * (columns.start, rows.start)
+        east, south = self.transform * (columns.stop, rows.stop)
+        return west, south, east, north
+
+    def window_transform(self, window: Window) -> Affine:
+        return self.transform * Affine.translation(window[1].start, window[0].start)
+
+    def pixel_area(self, window: Window) -> np.ndarray:
+        """(h, w) hectares of ground under each pixel."""
+        return self._interpolate(self._measures[0], window)
+
+    def pixel_steps(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """(h, w) ground metres to the next row, and to the next column."""
+        down, across = self._measures[1:3]
+        return self._interpolate(down, window), self._interpolate(across, window)
+
+    def bearing(self, window: Window) -> np.ndarray:
+        """(h, w) radians clockwise from true north to the top of the map."""
+        sine, cosine = self._measures[3:]
+        return np.arctan2(self._interpolate(sine, window), self._interpolate(cosine, window))
+
+    @property
+    def pixel_size(self) -> tuple[float, float]:
+        """A pixel's height and width in ground metres, at the centre of the grid."""
+        row, column = self.shape[0] // 2, self.shape[1] // 2
+        down, across = self.pixel_steps((slice(row, row + 1), slice(column, column + 1)))
+        return down.item(), across.item()
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "shape": list(self.shape),
+            "transform": list(self.transform)[:6],
+            "crs": self.crs.to_wkt(),
+        }
+
+    @classmethod
+    def from_dict(cls, keys: dict[str, Any]) -> Self:
+        height, width = keys["shape"]
+        return cls((height, width), Affine(*keys["transform"]), CRS.from_wkt(keys["crs"]))
+
+    @cached_property
+    def _measures(self) -> np.ndarray:
+        """(5, rows, columns) at the nodes: area, both steps, and the bearing's sine and cosine."""
+        rows, columns = np.meshgrid(
+            *(np.linspace(0, size - 1, min(size, _NODES)) + 0.5 for size in self.shape),
+            indexing="ij",
+        )
+        to_degrees = Transformer.from_crs(self.crs.to_wkt(), "EPSG:4326", always_xy=True)
+
+        def step(down: float, across: float) -> tuple[np.ndarray, np.ndarray]:
+            # A hundredth of a pixel: short enough to be straight on the coarsest grid.
+            start = self.transform * (columns - across / 200, rows - down / 200)
+            end = self.transform * (columns + across / 200, rows + down / 200)
+            azimuth, _, metres = _EARTH.inv(
+                *to_degrees.transform(*start), *to_degrees.transform(*end)
+            )
+            return np.radians(azimuth), metres * 100
+
+        (north, height), (east, width) = step(-1, 0), step(0, 1)
+        area = height * width * np.abs(np.sin(east - north)) / 1e4
+        # A geostationary image's corners are in space, where there is no ground to measure.
+        return np.nan_to_num(np.stack([area, height, width, np.sin(north), np.cos(north)]))
+
+    def _interpolate(self, nodes: np.ndarray, window: Window) -> np.ndarray:
+        for axis, (span, size) in enumerate(zip(window, self.shape, strict=True)):
+            last = nodes.shape[axis] - 1
+            at = np.clip(np.arange(span.start, span.stop) * (last / max(size - 1, 1)), 0, last)
+            below = at.astype(int)
+            weight = np.expand_dims(at - below, 1 - axis)
+            lower = nodes.take(below, axis)
+            nodes = lower + (nodes.take(np.minimum(below + 1, last), axis) - lower) * weight
+        return nodes
