@@ -10,7 +10,7 @@ from geonudge.errors import InputError
 from geonudge.policy.units import MEASURES, Units
 
 # Areas and costs pass through float32, so that others' sums of them can differ by this much.
-_ROUNDING = 2.5e-7
+ROUNDING = 2.5e-7
 _UNITS = ("units", "ha", "in money")
 
 
@@ -158,7 +158,7 @@ class Bounds:
         loads = units.loads()
         exact = [True, is_exact(loads[1]).all(), is_exact(np.append(loads[2], self.factors)).all()]
         margin = np.zeros(len(self.high))
-        self.table(margin)[:] = np.where(exact, 0, _ROUNDING)
+        self.table(margin)[:] = np.where(exact, 0, ROUNDING)
         low, high = self.low * (1 + margin), self.high * (1 - margin)
         # A floor that equals the cap or the whole zone leaves no room for a margin.
         tight = low > np.minimum(high, supply)
@@ -170,7 +170,7 @@ class Bounds:
 
     def check_floors(self, supply: np.ndarray) -> None:
         """Refuse floors that exceed a zone's supply, its cap, or the whole budget."""
-        low = self.low * (1 - _ROUNDING)
+        low = self.low * (1 - ROUNDING)
         for k in np.flatnonzero(low > np.minimum(self.high, supply)):
             if low[k] > self.high[k]:
                 raise self.conflict([k], [k])
