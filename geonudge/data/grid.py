@@ -76,6 +76,11 @@ class Grid:
     def window_transform(self, window: Window) -> Affine:
         return self.transform * Affine.translation(window[1].start, window[0].start)
 
+    def centres(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """(h, w) x and y of the pixels' centres."""
+        rows, columns = np.mgrid[window]
+        return self.transform * (columns + 0.5, rows + 0.5)
+
     def pixel_area(self, window: Window) -> np.ndarray:
         """(h, w) hectares of ground under each pixel."""
         return self._interpolate(self._measures[0], window)

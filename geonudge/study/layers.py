@@ -14,7 +14,8 @@ from geonudge.study.section import PathText, Section, as_tuple
 Index = Literal["ndvi", "nbr", "ndmi", "evi", "surface_temperature"]
 Change = Literal["dnbr", "rbr", "dndvi"]
 Terrain = Literal["slope", "northness", "eastness", "topographic_position"]
-BandName = Literal["blue", "green", "red", "nir", "swir1", "swir2", "thermal"]
+BandName = Literal["blue", "green", "red", "nir", "swir1", "swir2", "thermal", "ndvi", "nbr"]
+Resampling = Literal["nearest", "bilinear", "cubic", "average", "mode", "sum"]
 Sensor = Literal["sentinel2", "landsat"]
 
 InMemory = Annotated[
@@ -54,9 +55,9 @@ class Raster(Input):
 
     path: Paths | None = None
     """A file or URL. Several paths, or a pattern with *, make a mosaic."""
-    band: Annotated[int, Field(ge=1, strict=True)] | str | None = None
+    band: Annotated[int, Field(strict=True)] | str | None = None
     """A band's name or number (from 1), or a NetCDF or Zarr variable."""
-    select: dict[str, Any] = {}
+    select: dict[str, Any] = Field(default_factory=dict)
     """One position along each further dimension of a NetCDF or Zarr variable, by label."""
     scale: Number | None = None
     """value = stored × scale + offset. Replaces the file's own scale."""
@@ -65,7 +66,16 @@ class Raster(Input):
     """Stored values that mean no data, beside those the file declares."""
 
 
-class Clouds(Raster):
+class ImageBand(Raster):
+    """One band of an image. A bare number or name picks it from the image's own file."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        in_file = isinstance(value, int) or (isinstance(value, str) and "." not in value)
+        return {"band": value} if in_file else super().expand(value)
+
+
+class Clouds(ImageBand):
     """An image's quality band."""
 
     keep: tuple[int, ...] | None = None
@@ -90,8 +100,8 @@ class Image(Input):
     path: Paths | None = None
     """Product folders, STAC items, a STAC catalog or API, or a file that holds `bands`."""
     search: Search | None = None
-    bands: dict[BandName, Annotated[int, Field(ge=1, strict=True)] | Raster] = {}
-    """For loose files: each band's number in `path`, or its own file."""
+    bands: dict[BandName, ImageBand] = Field(default_factory=dict)
+    """For loose files: each band's number or name in `path`, or its own file."""
     sensor: Sensor | None = None
     scale: Number | None = None
     """reflectance = stored × scale + offset. Replaces the product's own."""
@@ -124,7 +134,7 @@ class Layer(Raster):
     """The values are classes, not amounts."""
     circular: bool = False
     """The values are directions in degrees."""
-    resampling: Literal["nearest", "bilinear", "cubic", "average", "mode", "sum"] | None = None
+    resampling: Resampling | None = None
     """By default nearest or mode for classes, else bilinear or average. Use sum for counts."""
     units: str | None = None
     derive: Literal[Index, Change, Terrain, "distance"] | None = None

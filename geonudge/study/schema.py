@@ -55,10 +55,10 @@ Export = Literal["geojson", "geoparquet", "kml", "shapefile"]
 class SceneKeys(Section):
     """Another place or year to learn from. Layers and images it leaves out are the study's."""
 
-    images: dict[str, Image] = {}
-    treatment: Layers = {}
-    outcome: Layers = {}
-    covariates: Layers = {}
+    images: dict[str, Image] = Field(default_factory=dict)
+    treatment: Layers = Field(default_factory=dict)
+    outcome: Layers = Field(default_factory=dict)
+    covariates: Layers = Field(default_factory=dict)
     negative_control: Layer | None = None
     train_within: Layer | None = None
     grid: GridKeys | None = None
@@ -69,25 +69,25 @@ class Study(Section):
 
     treatment: Layers
     """What can be changed. The first layer's grid is the study's grid."""
-    outcome: Layers = {}
+    outcome: Layers = Field(default_factory=dict)
     """What should improve. It may cover only part of the grid."""
     goal: Annotated[Literal["minimize", "maximize"], BeforeValidator(_goal)]
-    covariates: Layers = {}
+    covariates: Layers = Field(default_factory=dict)
     """What drives both treatment and outcome, measured before the treatment."""
     position: bool = False
     """Use x and y as covariates. On by default when there are no others."""
-    images: dict[str, Image] = {}
+    images: dict[str, Image] = Field(default_factory=dict)
     """Satellite images by name, for derived layers."""
     catalog: PathText | None = None
     grid: GridKeys | None = None
-    scenes: dict[str, SceneKeys] = {}
+    scenes: dict[str, SceneKeys] = Field(default_factory=dict)
     """Other places or years to learn from, by name."""
-    units: dict[str, str] = {}
+    units: dict[str, str] = Field(default_factory=dict)
     """A label for each layer's or column's units."""
 
     table: Table | None = None
     location: Location | None = None
-    surroundings: dict[str, Surrounding] = {}
+    surroundings: dict[str, Surrounding] = Field(default_factory=dict)
     """What a place is like, read before and after a move."""
     cluster: str | None = None
     """A column whose rows with one value are not independent."""
@@ -199,9 +199,7 @@ class Study(Section):
         limits = {"outcome": 1, "scenes": MAX_SCENES, "treatment": MAX_TREATMENTS}
         for key, limit in (limits | ({} if self.is_table else {"covariates": MAX_LAYERS})).items():
             if (count := len(getattr(self, key))) > limit:
-                raise ValueError(
-                    f"{key}: {count} entries are over the limit of {limit}: give fewer"
-                )
+                raise ValueError(f"{key}: {count} are over the limit of {limit}: give fewer")
 
     def _check_kind(self) -> None:
         for key in _RASTER_KEYS if self.is_table else _TABLE_KEYS:

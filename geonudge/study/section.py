@@ -57,7 +57,10 @@ class Section(BaseModel):
 
 def explain(error: ValidationError) -> str:
     """The first problem, as `key.key: what is wrong`."""
-    problem = max(error.errors(), key=lambda item: item["type"] == "value_error")
+    problems = error.errors()
+    # Of a union's branches, the one that got furthest into the value is the one that was meant.
+    rivals = [item for item in problems if item["loc"][:1] == problems[0]["loc"][:1]]
+    problem = max(rivals, key=lambda item: (item["type"] == "value_error", len(item["loc"])))
     # Pydantic names the branches of a union in the location; users never typed those.
     keys = [str(key) for key in problem["loc"] if "[" not in str(key) and key not in _BRANCHES]
     if problem["type"] == "value_error":

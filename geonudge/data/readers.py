@@ -1,0 +1,103 @@
+"""Building blocks for layers on the study's grid. Each reads any window, lazily."""
+
+import threading
+import uuid
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from geonudge.data.bands import Reader
+from geonudge.data.grid import Window, window_shape
+
+_CACHE_BYTES = 128 * 2**20
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A function of other layers, pixel by pixel."""
+
+    function: Callable[..., np.ndarray]
+    inputs: Sequence[Reader]
+
+    def __call__(self, window: Window) -> np.ndarray:
+        values = [read(window) for read in self.inputs]
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.function(*values)
+
+
+def constant(value: float, window: Window) -> np.ndarray:
+    return np.full(window_shape(window), value, np.float32)
+
+
+def first_with_data(*layers: np.ndarray) -> np.ndarray:
+    values = layers[0]
+    for layer in layers[1:]:
+        values = np.where(np.isnan(values), layer, values)
+    return values
+
+
+def only_where(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    return np.where(is_set(mask), values, np.nan)
+
+
+def is_set(mask: np.ndarray) -> np.ndarray:
+    """Where a layer that serves as a mask has data other than 0."""
+    return np.abs(mask) > 0
+
+
+class _BlockCache:
+    """The most recently used blocks of all layers, within one budget of memory."""
+
+    def __init__(self) -> None:
+        self._blocks: OrderedDict[object, np.ndarray] = OrderedDict()
+        self._bytes = 0
+        self._lock = threading.Lock()
+
+    def get(self, key: object, read: Reader, window: Window) -> np.ndarray:
+        with self._lock:
+            if key in self._blocks:
+                self._blocks.move_to_end(key)
+                return self._blocks[key]
+        block = read(window)
+        with self._lock:
+            if key not in self._blocks:
+                self._blocks[key] = block
+                self._bytes += block.nbytes
+            while self._bytes > _CACHE_BYTES:
+                self._bytes -= self._blocks.popitem(last=False)[1].nbytes
+        return block
+
+
+_CACHE = _BlockCache()
+
+
+@dataclass(frozen=True)
+class Blocked:
+    """Computes a layer on fixed blocks, so that no value depends on the window asked for.
+
+    Warping, rasterising and running sums all round differently as their window moves.
+    """
+
+    read: Reader
+    size: int = 256
+    key: str = field(default_factory=lambda: uuid.uuid4().hex)
+
+    def __call__(self, window: Window) -> np.ndarray:
+        rows, columns = (self._pieces(span) for span in window)
+        return np.block(
+            [
+                [self._block(top, left)[down, across] for left, across in columns]
+                for top, down in rows
+            ]
+        )
+
+    def _pieces(self, span: slice) -> list[tuple[int, slice]]:
+        """Each block that `span` meets: its start, and the part of it that is wanted."""
+        starts = range(span.start // self.size * self.size, span.stop, self.size)
+        return [(start, slice(max(span.start - start, 0), span.stop - start)) for start in starts]
+
+    def _block(self, top: int, left: int) -> np.ndarray:
+        window = slice(top, top + self.size), slice(left, left + self.size)
+        return _CACHE.get((self.key, top, left), self.read, window)

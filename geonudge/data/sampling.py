@@ -1,0 +1,54 @@
+"""Looking at a raster of any size at a bounded cost."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from geonudge.data.bands import Reader
+from geonudge.data.grid import Window
+
+WHOLE_PIXELS = 4_000_000
+_PATCHES, _PATCH = 8, 128
+
+
+def tiles(window: Window, size: int = 1024) -> Iterator[Window]:
+    """Windows that cover `window`, row by row."""
+    rows, columns = window
+    for top in range(rows.start, rows.stop, size):
+        for left in range(columns.start, columns.stop, size):
+            yield (
+                slice(top, min(top + size, rows.stop)),
+                slice(left, min(left + size, columns.stop)),
+            )
+
+
+def patches(window: Window) -> list[list[Window]]:
+    """Rows of windows: all of a small `window`, or an even lattice that reaches its edges."""
+    rows, columns = window
+    if (rows.stop - rows.start) * (columns.stop - columns.start) <= WHOLE_PIXELS:
+        return [[window]]
+    return [[(down, across) for across in _spans(columns)] for down in _spans(rows)]
+
+
+def _spans(span: slice) -> list[slice]:
+    if span.stop - span.start <= _PATCHES * _PATCH:
+        return [span]
+    starts = np.linspace(span.start, span.stop - _PATCH, _PATCHES).astype(int).tolist()
+    return [slice(start, start + _PATCH) for start in starts]
+
+
+def sample(read: Reader, window: Window) -> np.ndarray:
+    """The patches of `window`, side by side in one array."""
+    return np.block([[read(patch) for patch in row] for row in patches(window)])
+
+
+def search(read: Reader, window: Window) -> Iterator[np.ndarray]:
+    """The values with data of a sample, and then of every tile, for searches that end early."""
+    parts = [patch for row in patches(window) for patch in row]
+    if len(parts) > 1:
+        yield from (_with_data(read(patch)) for patch in parts)
+    yield from (_with_data(read(tile)) for tile in tiles(window, 512))
+
+
+def _with_data(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]

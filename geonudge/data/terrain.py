@@ -1,0 +1,58 @@
+"""Slope, exposure and topographic position from elevations in metres."""
+
+from functools import partial
+
+import numpy as np
+
+from geonudge.data.bands import Reader
+from geonudge.data.grid import Grid, Window, grow
+from geonudge.data.limits import MAX_RADIUS_PIXELS, refuse_over
+from geonudge.data.readers import Blocked
+
+TERRAIN_UNITS = {"slope": "degrees", "northness": "", "eastness": "", "topographic_position": "m"}
+
+
+def derive_terrain(kind: str, elevation: Reader, grid: Grid, radius_m: float | None) -> Reader:
+    """One of `TERRAIN_UNITS`, from elevations on the grid."""
+    if kind != "topographic_position":
+        return partial(_from_gradient, kind, elevation, grid)
+    rows, columns = (max(1, round((radius_m or 300) / step)) for step in grid.pixel_size)
+    if radius_m is None:
+        rows, columns = min(rows, MAX_RADIUS_PIXELS), min(columns, MAX_RADIUS_PIXELS)
+    refuse_over(max(rows, columns), MAX_RADIUS_PIXELS, "pixels of radius", "Give a smaller one.")
+    return Blocked(partial(_position, elevation, rows, columns))
+
+
+def _from_gradient(kind: str, elevation: Reader, grid: Grid, window: Window) -> np.ndarray:
+    heights = elevation(grow(window, 1, 1))
+    down, across = grid.pixel_steps(window)
+    centre = heights[1:-1, 1:-1]
+    up = _rise(heights[2:, 1:-1], centre, heights[:-2, 1:-1]) / down
+    right = _rise(heights[1:-1, :-2], centre, heights[1:-1, 2:]) / across
+    steepness = np.hypot(up, right)
+    if kind == "slope":
+        return np.degrees(np.arctan(steepness))
+    aspect = np.arctan2(-right, -up) + grid.bearing(window)
+    # Flat ground faces nowhere.
+    return (np.cos if kind == "northness" else np.sin)(aspect) * np.sign(steepness)
+
+
+def _rise(before: np.ndarray, centre: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """The rise per pixel. Next to a gap it is one-sided, so that gaps do not grow."""
+    first, second = centre - before, after - centre
+    mean = (np.fmin(first, second) + np.fmax(first, second)) / 2
+    return np.where(np.isnan(mean), centre * 0, mean)
+
+
+def _position(elevation: Reader, rows: int, columns: int, window: Window) -> np.ndarray:
+    """Height above the mean of the square neighbourhood's pixels that have data."""
+    from scipy.ndimage import uniform_filter
+
+    heights = elevation(grow(window, rows, columns)).astype(float)
+    known = ~np.isnan(heights)
+    inner = slice(rows, -rows), slice(columns, -columns)
+    total, count = (
+        uniform_filter(values, (2 * rows + 1, 2 * columns + 1))[inner]
+        for values in (np.where(known, heights, 0), known.astype(float))
+    )
+    return (heights[inner] - total / np.where(known[inner], count, 1)).astype(np.float32)
