@@ -85,7 +85,7 @@ class OrthogonalLearner(BaseEstimator):
         propensity_learner: Any = None,
         effect_learner: Any = None,
         *,
-        folds: int = 4,
+        folds: int = 5,
         rounds: int = 5,
         slack: float = 1.0,
         tolerance: float = 1e-3,

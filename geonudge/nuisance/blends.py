@@ -104,7 +104,7 @@ def _simplex(errors: np.ndarray) -> np.ndarray:
     """Weights (c,), at least 0 and summing to 1, with the least square of weights @ errors."""
     gram = errors @ errors.T
     # The small ridge shares the weight among candidates that the data cannot tell apart.
-    gram = gram / (gram.diagonal().min() or 1.0) + np.eye(len(gram)) / errors.shape[1]
+    gram = gram / (gram.diagonal().min() or 1.0) + 3 * np.eye(len(gram)) / errors.shape[1]
     root = np.linalg.cholesky(gram)
     weights = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
     return weights / weights.sum()

@@ -3,25 +3,38 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 CELLS = 1024
 FARTHEST = 30.0
 """Values are held within this many robust SDs of the median, so that no outlier owns the grid."""
 
-Shape = str | int
-"""How a term varies along an axis: a key of `Axis.tables`, or the cell after which it steps."""
-
 # Length scale in SDs, and the number of eigenfunctions kept.
 _KERNELS = {"curve": (1.8, 4), "wiggle": (0.6, 8), "surface": (1.4, 5)}
 _LANDMARKS = 20
 _TREE_BINS = 48
+_TALLEST = 5.0
+_SOFT_STEP = 0.2
+
+
+@dataclass(frozen=True)
+class Step:
+    """A change from 0 to 1 (or back, if not `rising`) after `cell`: at once, or over about one SD."""
+
+    cell: int
+    rising: bool = True
+    soft: bool = False
+
+
+Shape = str | Step
+"""How a term varies along an axis: a key of `Axis.tables`, or a step."""
 
 
 @dataclass(frozen=True)
 class Axis:
     """One covariate, cut into cells. It is constant beyond the range that it was fitted on.
 
-    Each table is (features, CELLS), has mean 0 and total variance 1 over the data, and may be
+    Each table is (features, CELLS), has mean 0 and total variance 1 at most, and may be
     empty. "line" is the covariate itself. "curve" and "wiggle" are the leading eigenfunctions of a
     wide and a narrow kernel, with the line taken out. "surface" keeps it in, for interactions.
     """
@@ -59,10 +72,13 @@ class Axis:
         return _cells(_squeeze(values, self.centre, self.spread), self.ends)
 
     def table(self, shape: Shape) -> np.ndarray:
-        """Features (k, CELLS). A step at a negative cell is 1 up to that cell, not after it."""
+        """Features (k, CELLS)."""
         if isinstance(shape, str):
             return self.tables[shape]
-        return ((np.arange(CELLS) > abs(shape)) == (shape >= 0))[None].astype(float)
+        past = (np.arange(CELLS) - shape.cell - 0.5) * (1 if shape.rising else -1)
+        if shape.soft:
+            return expit(past * (self.ends[1] - self.ends[0]) / CELLS / _SOFT_STEP)[None]
+        return (past > 0)[None].astype(float)
 
 
 @dataclass(frozen=True)
@@ -116,7 +132,11 @@ def _tables(grid: np.ndarray, mass: np.ndarray) -> dict[str, np.ndarray]:
         if name != "surface":
             features -= ((features * mass) @ line.T) @ line
         tables[name] = _principal(features, mass, count)
-    return tables
+    # A rare value lies many SDs out. At that scale its few rows would escape the prior.
+    return {
+        name: table * min(1.0, _TALLEST / np.abs(table).max(initial=1.0))
+        for name, table in tables.items()
+    }
 
 
 def _gaussian(left: np.ndarray, right: np.ndarray, length: float) -> np.ndarray:

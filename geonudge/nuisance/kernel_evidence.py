@@ -1,6 +1,7 @@
-"""Ridge regression in which each group of features earns its own variance by marginal likelihood."""
+"""Ridge regression in which each group of features earns its variance by marginal likelihood."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
@@ -11,12 +12,26 @@ _VARIANCE_RANGE = (1e-8, 1e3)
 
 @dataclass(frozen=True)
 class Moments:
-    """Weighted sums over `rows` rows: ΦΦᵀ (m, m), Φy (m,) and y·y, for a target of variance near 1."""
+    """Sums over `rows` rows: ΦΦᵀ (m, m), Φy (m,) and y·y, for a target of variance near 1."""
 
     gram: np.ndarray
     cross: np.ndarray
     squares: float
     rows: int
+
+
+@dataclass(frozen=True)
+class Groups:
+    """Runs of features, each (g,): their `sizes`, and the prior `variances` to start from.
+
+    A group stays if it adds more log evidence than its toll. Of groups that share a label in
+    `rivals`, one stays at most: near twins can otherwise fit noise with their difference.
+    """
+
+    sizes: np.ndarray
+    variances: np.ndarray
+    tolls: np.ndarray
+    rivals: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -29,22 +44,14 @@ class Posterior:
     noise: float
 
 
-def weigh_groups(
-    moments: Moments,
-    sizes: np.ndarray,
-    variances: np.ndarray,
-    tolls: np.ndarray,
-    noise: float,
-    learn_noise: bool,
-) -> Posterior:
-    """Tune the groups' `variances`, and drop each group that adds less log evidence than its toll.
-
-    Groups are runs of `sizes` (g,) features. `variances` (g,) and `noise` are where to start.
-    """
+def weigh_groups(moments: Moments, groups: Groups, noise: float, learn_noise: bool) -> Posterior:
+    """Tune the groups' variances, starting from `noise`, and drop the groups that do not pay."""
+    sizes, variances = groups.sizes, groups.variances
     group = np.repeat(np.arange(len(sizes)), sizes)
     kept = np.ones(len(sizes), dtype=bool)
     # The first cull is lenient and early: it makes the remaining inversions small.
-    for steps, strictness in ((3, 0.0), (4, 1.0), (2, None)):
+    lenient = replace(groups, tolls=groups.tolls / 3, rivals=np.arange(len(sizes)))
+    for steps, rules in ((2, lenient), (4, groups), (2, None)):
         live = np.flatnonzero(kept[group])
         gram, cross, owner = moments.gram[np.ix_(live, live)], moments.cross[live], group[live]
         for _ in range(steps):
@@ -58,9 +65,8 @@ def weigh_groups(
             if learn_noise:
                 misfit = moments.squares - 2 * mean @ cross + mean @ gram @ mean
                 noise = max(misfit / max(moments.rows - freedom.sum(), 1), _SMALLEST_NOISE)
-        if strictness is not None:
-            bars = np.where(np.isinf(tolls), tolls, strictness * np.nan_to_num(tolls))
-            kept[_unearned(mean, covariance, owner, used, bars)] = False
+        if rules is not None:
+            kept[_unearned(mean, covariance, owner, replace(rules, variances=used))] = False
     return Posterior(kept, variances[kept], mean, float(noise))
 
 
@@ -70,30 +76,29 @@ def _inverse(precision: np.ndarray) -> np.ndarray:
 
 
 def _unearned(
-    mean: np.ndarray,
-    covariance: np.ndarray,
-    owner: np.ndarray,
-    variances: np.ndarray,
-    tolls: np.ndarray,
+    mean: np.ndarray, covariance: np.ndarray, owner: np.ndarray, groups: Groups
 ) -> list[int]:
-    """Groups to drop, weakest first. Each is judged anew, as it may inherit a dropped twin's work."""
-    groups, starts, sizes = np.unique(owner, return_index=True, return_counts=True)
-    spans = {g: slice(a, a + n) for g, a, n in zip(groups, starts, sizes, strict=True)}
+    """Groups to drop, weakest first. Each is judged anew, as it may inherit a twin's work."""
+    live, starts, sizes = np.unique(owner, return_index=True, return_counts=True)
+    spans = {g: slice(a, a + n) for g, a, n in zip(live, starts, sizes, strict=True)}
+    standing = Counter(groups.rivals[live])
 
     def surplus(group: int) -> float:
         # The Savage-Dickey ratio: prior over posterior density at zero.
         span = spans[group]
         root = lapack.dpotrf(covariance[span, span], lower=True)[0]
         score = lapack.dtrtrs(root, mean[span], lower=True)[0]
-        shrinkage = np.log(np.abs(root.diagonal()) / variances[group] ** 0.5).sum()
-        return score @ score / 2 + shrinkage - tolls[group]
+        shrinkage = np.log(np.abs(root.diagonal()) / groups.variances[group] ** 0.5).sum()
+        return score @ score / 2 + shrinkage - groups.tolls[group]
 
-    dropped = []
-    for first, group in sorted((surplus(group), group) for group in spans):
-        if first < 0 and surplus(group) < 0:
-            span = spans[group]
-            gain = np.linalg.inv(covariance[span, span]) @ covariance[span]
-            mean = mean - mean[span] @ gain
-            covariance = covariance - covariance[:, span] @ gain
-            dropped.append(group)
+    dropped: list[int] = []
+    for _ in range(2):
+        for group in sorted(spans, key=surplus):
+            if standing[groups.rivals[group]] > 1 or surplus(group) < 0:
+                span = spans.pop(group)
+                gain = np.linalg.solve(covariance[span, span], covariance[span])
+                mean = mean - mean[span] @ gain
+                covariance = covariance - covariance[:, span] @ gain
+                standing[groups.rivals[group]] -= 1
+                dropped.append(group)
     return dropped

@@ -5,38 +5,49 @@ one block with multiplier 1; the residual loss has one with multiplier T − p. 
 the terms that the residuals point at, then keeps those that raise the marginal likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
 
 from geonudge.nuisance.kernel_axes import Axis, Coded
-from geonudge.nuisance.kernel_evidence import Moments, weigh_groups
-from geonudge.nuisance.kernel_terms import WIDEST, Design, Interactions, Term, main_effects
+from geonudge.nuisance.kernel_evidence import Groups, Moments, weigh_groups
+from geonudge.nuisance.kernel_terms import (
+    WIDEST,
+    Design,
+    Interactions,
+    Proposal,
+    Term,
+    main_effects,
+)
 
 _ROUNDS = 6
 _NEW_FEATURES = 130
 _LOWEST_SCORE = 5.0
+_MARGIN = 1.0
 
 
 @dataclass(frozen=True)
 class KernelModel:
-    """A fitted model. Each projection is a new axis along a weighted sum of `lines`."""
+    """A fitted model. Each projection is a further axis, along a sum of earlier terms.
+
+    A term stays inside its `ranges` on the rows that it was fitted to. Products of skewed
+    covariates would otherwise soar on combinations that were never seen.
+    """
 
     blocks: int
     coefficients: dict[Term, np.ndarray]
-    lines: Term
-    projections: tuple[tuple[np.ndarray, Axis], ...]
+    ranges: dict[Term, tuple[float, float]]
+    projections: tuple[tuple[dict[Term, np.ndarray], Axis], ...]
 
     def predict(self, rows: Coded) -> np.ndarray:
         """Each block's function (blocks, n)."""
         design = Design.of(rows)
-        lines = design.features(self.lines)
-        for direction, axis in self.projections:
-            design.add_axis(axis, direction @ lines)
+        for terms, axis in self.projections:
+            design.add_axis(axis, design.total(terms))
         functions = np.zeros((self.blocks, len(rows)))
         for term, coefficients in self.coefficients.items():
-            functions[term.block] += coefficients @ design.features(term)
+            functions[term.block] += (coefficients @ design.features(term)).clip(*self.ranges[term])
         return functions
 
 
@@ -49,13 +60,18 @@ def fit_kernels(
     search.refit([])
     for index in range(_ROUNDS):
         before = set(search.coefficients)
-        search.refit(search.propose(project=index in (0, 2)))
+        search.refit(search.propose(project=index in (1, 3)))
         if index > 0 and set(search.coefficients) <= before:
             break
     if logistic:
         search.refit([])
     coefficients = {term: values * scale for term, values in search.coefficients.items()}
-    return KernelModel(len(multipliers), coefficients, search.lines, tuple(search.projections))
+    telling = np.abs(multipliers) >= 0.2 * np.abs(multipliers).max(axis=1, keepdims=True)
+    seen = {term: scale * values[telling[term.block]] for term, values in search.values.items()}
+    ranges = {
+        t: (v.min() - _MARGIN * v.std(), v.max() + _MARGIN * v.std()) for t, v in seen.items()
+    }
+    return KernelModel(len(multipliers), coefficients, ranges, tuple(search.projections))
 
 
 class _Search:
@@ -69,9 +85,10 @@ class _Search:
         self.fitted, self.noise = np.zeros(len(rows)), 1.0
         self.covariates = len(rows.axes)
         leading = self._leading_axes()
-        self.lines = Term(0, tuple((axis, "line") for axis in leading), pooled=True)
+        varying = [axis for axis in leading if len(rows.axes[axis].tables["line"])]
+        self.lines = Term(0, tuple((axis, "line") for axis in varying), pooled=True)
         self.interactions = Interactions(self.design, leading)
-        self.projections: list[tuple[np.ndarray, Axis]] = []
+        self.projections: list[tuple[dict[Term, np.ndarray], Axis]] = []
         self.variances = {Term(block): 1.0 for block in range(len(multipliers))}
         self.variances[self.lines] = 0.1
         self.coefficients: dict[Term, np.ndarray] = {}
@@ -94,14 +111,15 @@ class _Search:
         matrix, weights = np.empty((sizes.sum(), len(root))), self.multipliers * root
         for term, part in zip(terms, np.split(matrix, np.cumsum(sizes)[:-1]), strict=True):
             np.multiply(parts[term], weights[term.block], out=part)
-        posterior = weigh_groups(
-            Moments(matrix @ matrix.T, matrix @ response, response @ response, len(root)),
+        outlines = {term.outline(): index for index, term in enumerate(terms)}
+        groups = Groups(
             sizes,
-            np.array([start[term] for term in terms]),
-            np.array([self._toll(term) for term in terms]),
-            self.noise,
-            learn_noise=not self.logistic,
+            variances=np.array([start[term] for term in terms]),
+            tolls=np.array([term.toll(self.covariates) for term in terms]),
+            rivals=np.array([outlines[term.outline()] for term in terms]),
         )
+        moments = Moments(matrix @ matrix.T, matrix @ response, response @ response, len(root))
+        posterior = weigh_groups(moments, groups, self.noise, learn_noise=not self.logistic)
         kept = [terms[index] for index in np.flatnonzero(posterior.kept)]
         pieces = np.split(posterior.coefficients, np.cumsum(sizes[posterior.kept])[:-1])
         self.noise = posterior.noise
@@ -113,10 +131,11 @@ class _Search:
 
     def propose(self, project: bool) -> list[Term]:
         """The most promising new terms, up to a budget of features."""
-        scored: list[tuple[float, list[Term]]] = []
-        proposed: dict[Term, None] = {}
+        scored: list[Proposal] = []
+        simpler = [s for term, values in self.coefficients.items() for s in term.simpler(values)]
+        proposed = dict.fromkeys(term for term in simpler if term not in self.refused)
         if project:
-            proposed = dict.fromkeys(self._project())
+            proposed |= dict.fromkeys(self._project())
         parents = {t.factors: v for t, v in self.values.items() if t.factors and not t.pooled}
         for block, pull in enumerate(self.multipliers * self.residuals()):
             scored += main_effects(self.design, block, pull)
@@ -126,45 +145,42 @@ class _Search:
             if score < _LOWEST_SCORE or spent > _NEW_FEATURES:
                 break
             for term in terms:
-                if not (term in proposed or term in self.variances or term in self.refused):
+                known = term in proposed or term in self.variances or term in self.refused
+                # A projection is itself a fit: as a line it would bring its noise in for free.
+                if not known and not any(
+                    a >= self.covariates and s == "line" for a, s in term.factors
+                ):
                     proposed[term] = None
                     spent += self.design.size(term)
         return list(proposed)
 
     def _project(self) -> list[Term]:
-        """Terms that bend each block's own linear trend, as exp(x·β) or tanh(x·β) would need."""
+        """Terms that bend each block's linear trend, or the sum of its terms in one covariate.
+
+        One such curve does the work of many products in tanh(x·β), a(x₁)·b(x₂) or exp(−‖x‖²).
+        """
         lines = self.design.features(self.lines)
-        blocks = range(len(self.multipliers))
-        terms = [Term(block, self.lines.factors, pooled=True) for block in blocks]
-        functions = np.zeros(self.multipliers.shape)
-        for term, values in self.values.items():
-            functions[term.block] += values
         gram = lines @ lines.T + 1e-3 * np.eye(len(lines))
-        for block, direction in enumerate(np.linalg.solve(gram, lines @ functions.T).T):
-            trend = direction @ lines
-            if trend.var() > 1e-3 * self.noise:
-                self.projections.append((direction, Axis.fit(trend)))
-                self.design.add_axis(self.projections[-1][1], trend)
-                axis = len(self.design.axes) - 1
-                terms += [Term(block, ((axis, "curve"),))]
+        terms = []
+        for block in range(len(self.multipliers)):
+            own = {t: c for t, c in self.coefficients.items() if t.block == block}
+            direction = np.linalg.solve(gram, lines @ self.design.total(own))
+            singles = {t: c for t, c in own.items() if len(t.factors) == 1 or t.pooled}
+            terms.append(replace(self.lines, block=block))
+            for sum_of in ({self.lines: direction}, singles):
+                values = self.design.total(sum_of)
+                if values.var() > 1e-2 * self.noise:
+                    self.projections.append((sum_of, Axis.fit(values)))
+                    self.design.add_axis(self.projections[-1][1], values)
+                    terms.append(Term(block, ((len(self.design.axes) - 1, "curve"),)))
         return terms
 
     def _leading_axes(self) -> list[int]:
-        """The covariates most related to the target, if there are too many to try them all."""
+        """The covariates, or as many as can be tried together, the most telling first."""
         scores = np.zeros(self.covariates)
-        if self.covariates > WIDEST:
-            for block, multiplier in enumerate(self.multipliers):
-                pull = multiplier * (self.target - self.target.mean())
-                for score, (term,) in main_effects(self.design, block, pull):
-                    axis = term.factors[0][0]
-                    scores[axis] = max(scores[axis], score)
-        return np.sort(np.argsort(-scores, kind="stable")[:WIDEST]).tolist()
-
-    def _toll(self, term: Term) -> float:
-        """The log evidence that a term must add: more, the more rivals it was picked from."""
-        if not term.factors:
-            return -np.inf
-        if term.pooled:
-            return 0.5
-        steps = sum(not isinstance(shape, str) for _, shape in term.factors)
-        return 0.8 * len(term.factors) * np.log(self.covariates + 1) + 2.5 * steps
+        for block, multiplier in enumerate(self.multipliers):
+            pull = multiplier * (self.target - self.target.mean())
+            for score, (term, *_) in main_effects(self.design, block, pull):
+                axis = term.factors[0][0]
+                scores[axis] = max(scores[axis], score)
+        return np.argsort(-scores, kind="stable")[:WIDEST].tolist()
