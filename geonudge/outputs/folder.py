@@ -1,0 +1,65 @@
+"""A run's folder, local or on object storage, in which a file appears whole or not at all."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+FORMAT = 1
+"""The version of the folder's layout, as recorded in summary.json."""
+
+
+class Folder:
+    """The folder at a path or an fsspec URL."""
+
+    def __init__(self, url: str | Path) -> None:
+        self._files, self._root = fsspec.url_to_fs(str(url))
+        self._local = isinstance(self._files, LocalFileSystem)
+        self.url = self._root if self._local else str(url).rstrip("/")
+
+    @property
+    def store(self) -> str:
+        return f"{self.url}/plan.zarr"
+
+    def has(self, name: str) -> bool:
+        return self._files.exists(f"{self._root}/{name}")
+
+    def read(self, name: str) -> bytes:
+        return self._files.cat_file(f"{self._root}/{name}")
+
+    @contextmanager
+    def local_copy(self, name: str) -> Iterator[Path]:
+        """The file on this machine, for libraries that read only from there."""
+        if self._local:
+            yield Path(self._root, name)
+            return
+        with tempfile.TemporaryDirectory() as copies:
+            self._files.get_file(f"{self._root}/{name}", f"{copies}/{name}")
+            yield Path(copies, name)
+
+    def remove(self, name: str) -> None:
+        if self.has(name):
+            self._files.rm_file(f"{self._root}/{name}")
+
+    def workshop(self) -> tempfile.TemporaryDirectory:
+        """A local folder for drafts: inside a local run, since a rename cannot cross disks."""
+        if not self._local:
+            return tempfile.TemporaryDirectory()
+        for abandoned in Path(self._root).glob(".drafts-*"):
+            shutil.rmtree(abandoned)
+        return tempfile.TemporaryDirectory(prefix=".drafts-", dir=self._root)
+
+    def write(self, name: str, workshop: Path, writer: Callable[[Path], object]) -> None:
+        """Have `writer` make the file, then bring it in, after any files it made beside it."""
+        with tempfile.TemporaryDirectory(dir=workshop) as drafts:
+            writer(Path(drafts, name))
+            for draft in sorted(Path(drafts).iterdir(), key=lambda path: path.name == name):
+                target = f"{self._root}/{draft.name}"
+                if self._local:
+                    draft.replace(target)
+                else:
+                    self._files.put_file(str(draft), target)
