@@ -28,6 +28,13 @@ class Features:
         return isinstance(self.ranked, gpd.GeoDataFrame)
 
     @property
+    def item(self) -> str:
+        """What a reader calls one of the ranked rows."""
+        if self.name == "projects":
+            return "project"
+        return "move" if "to_lon" in self.ranked else "row"
+
+    @property
     def layers(self) -> dict[str, pd.DataFrame]:
         return {self.name: self.ranked} | ({} if self.zones is None else {"zones": self.zones})
 

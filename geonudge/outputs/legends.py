@@ -12,7 +12,7 @@ Summary = Mapping[str, Any]
 
 # Colour-blind-safe ramps from ColorBrewer (Cynthia Brewer), and cividis, from weak to strong.
 _GREENS = ("#a1d99b", "#41ab5d", "#00441b")
-_PURPLES = ("#c2a5cf", "#9970ab", "#40004b")
+_PURPLES = ("#d4b9da", "#a468b4", "#40004b")
 _BLUES = ("#9ecae1", "#3182bd", "#08306b")
 _ORANGES = ("#fdae6b", "#e6550d", "#7f2704")
 _CIVIDIS = ("#fee838", "#bcaf6f", "#7d7c78", "#434e6c", "#00224e")
@@ -60,7 +60,9 @@ def outcome_units(summary: Summary) -> str:
 def nudge_layers(summary: Summary) -> list[Layer]:
     treatments = summary["treatments"]
     names = nudge_names(treatment["name"] for treatment in treatments)
-    verb = "Move" if summary["kind"] == "points" and "nudge_east" in names else "Change in"
+    verb = (
+        "Move" if summary["kind"] == "points" and "nudge_east" in names else "Prescribed change in"
+    )
     return [
         Layer(name, f"{verb} {treatment['name']}", _units(treatment))
         for name, treatment in zip(names, treatments, strict=True)

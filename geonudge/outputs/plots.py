@@ -14,6 +14,7 @@ from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
+from matplotlib.transforms import ScaledTranslation
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
 from geonudge.data.grid import Grid
@@ -60,7 +61,7 @@ def plot_plan(summary: Summary, maps: Maps | None, ranked: Callable[[int], pd.Da
     layers = [effect] if moves else [*nudges[:_MOST_NUDGES], effect]
     curve = gain_curve(summary)
     panels = (len(layers) + moves if maps else 1) + (curve is not None)
-    with _panels(panels, (4.3, 4.7), headline(summary)) as (figure, axes):
+    with _panels(panels, (4.3, 5.6), headline(summary)) as (figure, axes):
         figure.supxlabel(_caption(summary), x=0.008, ha="left", fontsize=9, wrap=True)
         if maps is None:
             _draw_effects(next(axes), ranked(summary["units"]["treated"])["effect"], effect)
@@ -81,7 +82,7 @@ def plot_evidence(summary: Summary) -> Figure:
     for finding in findings(summary):
         charts[finding.question + (f" ({finding.state})" if finding.state else "")] = finding.chart
     drawn = {textwrap.fill(title, 44): chart for title, chart in charts.items() if chart}
-    with _panels(len(drawn), (4.5, 3.1), headline(summary)) as (figure, axes):
+    with _panels(len(drawn), (4.5, 3.4), headline(summary)) as (figure, axes):
         for title, chart in drawn.items():
             if isinstance(chart, Lines):
                 _draw_lines(next(axes), chart, title)
@@ -132,7 +133,7 @@ def _draw_map(
     if legend and status is not None:
         present = (swatch for flag, swatch in GROUND.items() if flag in status)
         keys = [Patch(fc=colour, ec="#aab2ba", label=label) for label, colour in present]
-        axes.legend(handles=keys, loc="upper right", edgecolor="none", framealpha=0.9)
+        _legend_below(axes, 46, handles=keys, ncols=3, handlelength=1, columnspacing=1)
     _finish_map(axes, maps.grid, layer.title)
 
 
@@ -145,7 +146,10 @@ def _draw_image(axes: Axes, values: np.ndarray, scale: Scale, extent: Any, units
         interpolation="nearest",
     )
     axes.set_axis_off()
-    bar = axes.figure.colorbar(image, axes.inset_axes((0.1, -0.07, 0.8, 0.035)), location="bottom")
+    # Inches from the middle of the map's lower edge, whatever the map's shape.
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(0.5, 0, axes.transAxes)
+    slot = axes.inset_axes((-1.5, -0.2, 3, 0.11), transform=inches)
+    bar = axes.figure.colorbar(image, slot, location="bottom")
     bar.set_label(units)
     bar.ax.locator_params(nbins=5)
     bar.ax.spines[:].set_visible(False)
@@ -171,7 +175,7 @@ def _finish_map(axes: Axes, grid: Grid, title: str) -> None:
     bar = AnchoredSizeBar(axes.transData, metres, label, "lower left", pad=0.3, sep=3, color=INK)
     bar.patch.set(alpha=0.85, edgecolor="none")
     axes.add_artist(bar)
-    axes.set(xlim=(0, width), ylim=(-height, 0), title=textwrap.fill(title, 44))
+    axes.set(xlim=(0, width), ylim=(-height, 0), title=textwrap.fill(title, 44), anchor="N")
     axes.set_axis_off()
 
 
@@ -190,8 +194,15 @@ def _draw_lines(axes: Axes, chart: Lines, title: str) -> None:
     if chart.marker is not None:
         axes.axvline(chart.marker, color=INK, linewidth=0.8, label=chart.marker_label)
     axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.locator_params(nbins=6)
     axes.set(title=title, xlabel=chart.x_label, ylabel=chart.y_label)
-    axes.legend(edgecolor="none")
+    _legend_below(axes, 32, ncols=2, columnspacing=1)
+
+
+def _legend_below(axes: Axes, points: float, **options: Any) -> None:
+    below = axes.transAxes + ScaledTranslation(0, -points / 72, axes.figure.dpi_scale_trans)
+    place: Any = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    axes.legend(frameon=False, **place, **options)
 
 
 def _draw_bars(axes: Axes, chart: Bars, title: str) -> None:
@@ -200,7 +211,8 @@ def _draw_bars(axes: Axes, chart: Bars, title: str) -> None:
         if not chart.shares:
             axes.plot(bar.estimate, -row, "o", color=bar.colour, markersize=8)
         place = axes.get_yaxis_transform()
-        axes.text(0.01, 0.14 - row, bar.label, transform=place, va="bottom", backgroundcolor="w")
+        paper = {"color": "white", "pad": 0}
+        axes.annotate(bar.label, (0, -row), (3, 9), place, "offset points", bbox=paper)
     if chart.shares:
         axes.xaxis.set_major_formatter(PercentFormatter(1))
     else:

@@ -50,11 +50,7 @@ def render_report(summary: Summary, features: Features, web: WebMap | None) -> s
         web=web,
         ranked=_table(features.ranked, summary, MOST_SHAPES if web else _MOST_ROWS),
         listed=_MOST_ROWS,
-        item="project"
-        if features.name == "projects"
-        else "move"
-        if "to_lon" in features.ranked
-        else "row",
+        item=features.item,
         zones=None if zones is None else _table(zones, summary, _MOST_ZONES),
         curve=gain_curve(summary),
         findings=findings(summary),
