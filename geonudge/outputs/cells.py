@@ -6,6 +6,7 @@ import numpy as np
 from affine import Affine
 from pyproj import Transformer
 from rasterio.crs import CRS
+from rasterio.transform import rowcol
 
 from geonudge.data.grid import Grid, Window
 from geonudge.maps.store import Status, Store
@@ -31,7 +32,7 @@ class Cells:
         to_metres = Transformer.from_crs("EPSG:4326", crs.to_wkt(), always_xy=True)
         self.points = np.column_stack(to_metres.transform(lon, lat))
         self.grid = _grid_around(self.points, crs)
-        column, row = np.floor(~self.grid.transform * tuple(self.points.T)).astype(int)
+        row, column = rowcol(self.grid.transform, *self.points.T)
         self._cell = np.ravel_multi_index((row, column), self.grid.shape)
 
     def __contains__(self, name: str) -> bool:

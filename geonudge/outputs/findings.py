@@ -11,6 +11,8 @@ from geonudge.outputs.legends import Summary, outcome_units
 from geonudge.outputs.numerals import count, number, percent, span
 from geonudge.outputs.verdict import is_complete, unit_word
 
+State = Literal["passed", "failed", "caution"]
+
 # Okabe and Ito's colours. The dashes tell the rules apart in black and white.
 _RULES = {
     "plan": ("This plan", PLAN_COLOUR, "solid"),
@@ -48,7 +50,7 @@ class Finding:
     answer: str
     explanation: str
     chart: Lines | Bars | None
-    state: Literal["passed", "failed", "caution"] | None = None
+    state: State | None = None
 
 
 def gain_curve(summary: Summary) -> Lines | None:
@@ -86,16 +88,14 @@ def _value(summary: Summary) -> Iterator[Finding]:
             " Neighbours are alike, so the interval counts blocks and not single places: "
             f"{count(_evidence(summary, 'blocks').get('count'))} blocks, {count(size)} m across."
         )
-    helps = bar.low > 0
-    yield Finding(
-        "Does the plan help, on data it never saw?",
-        "Yes: the whole interval lies on the side of a gain."
-        if helps
-        else "Not clearly: the data leave room for no gain, or for a loss.",
-        explanation,
-        Bars((bar,), _gain_label(summary)),
-        "passed" if helps else "failed",
-    )
+    state: State = "passed"
+    answer = "Yes: the whole interval lies on the side of a gain."
+    if bar.low <= 0:
+        state, answer = "failed", "Not clearly: the data leave room for no gain, or for a loss."
+    elif summary["verdict"] != "supported":
+        state, answer = "caution", "It seems to, but other evidence says not to trust the estimate."
+    question = "Does the plan help, on data it never saw?"
+    yield Finding(question, answer, explanation, Bars((bar,), _gain_label(summary)), state)
 
 
 def _comparisons(summary: Summary) -> Iterator[Finding]:
@@ -185,10 +185,10 @@ def _sensitivity(summary: Summary) -> Iterator[Finding]:
             f"change would be {span(benchmark)}."
         )
     chart = None
-    if sensitivity.get("strengths"):
+    if sensitivity.get("strengths") is not None:
         band = Line("Possible gain", PLAN_COLOUR, "solid", None, *_gain_band(summary, sensitivity))
         strengths = np.array(sensitivity["strengths"], float)
-        marker = robustness if robustness <= strengths.max() else None
+        marker = robustness if robustness <= strengths.max(initial=0) else None
         labels = "Strength of the hidden factor", _gain_label(summary)
         chart = Lines(strengths, (band,), *labels, marker, "Enough to erase the effect")
     yield Finding(

@@ -57,12 +57,15 @@ def outcome_units(summary: Summary) -> str:
     return _units(summary["outcome"])
 
 
+def is_move(summary: Summary) -> bool:
+    names = [treatment["name"] for treatment in summary["treatments"]]
+    return summary["kind"] == "points" and names == ["east", "north"]
+
+
 def nudge_layers(summary: Summary) -> list[Layer]:
     treatments = summary["treatments"]
     names = nudge_names(treatment["name"] for treatment in treatments)
-    verb = (
-        "Move" if summary["kind"] == "points" and "nudge_east" in names else "Prescribed change in"
-    )
+    verb = "Move" if is_move(summary) else "Prescribed change in"
     return [
         Layer(name, f"{verb} {treatment['name']}", _units(treatment))
         for name, treatment in zip(names, treatments, strict=True)

@@ -1,6 +1,7 @@
 """Polygons from a map of ranks, traced block by block and joined across blocks."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -10,6 +11,8 @@ from rasterio.features import shapes
 
 from geonudge.data.grid import Grid, Window
 from geonudge.outputs.survey import thin
+
+_BATCH = 10_000  # outlines that exist twice at any moment
 
 
 def trace(
@@ -31,9 +34,14 @@ def trace(
         # Pixel coordinates are whole numbers, so pieces meet exactly, whatever the CRS.
         if parts := pieces.pop(rank, None):
             outlines[position] = parts[0] if len(parts) == 1 else shapely.union_all(parts)
-    for batch in np.array_split(outlines, len(outlines) // 10_000 + 1):
-        batch[:] = shapely.transform(batch, lambda xy: np.column_stack(grid.transform * xy.T))
+    for batch in np.array_split(outlines, len(outlines) // _BATCH + 1):
+        batch[:] = shapely.transform(batch, partial(_to_crs, grid))
     return outlines
+
+
+def _to_crs(grid: Grid, pixels: np.ndarray) -> np.ndarray:
+    inside = np.minimum(pixels, grid.shape[::-1])  # the last step can pass the grid's edge
+    return inside * (grid.transform.a, grid.transform.e) + (grid.transform.c, grid.transform.f)
 
 
 def _trace_block(values: np.ndarray, corner: Affine) -> tuple[list[int], np.ndarray]:

@@ -30,6 +30,7 @@ from geonudge.outputs.legends import (
     Scale,
     Summary,
     input_scale,
+    is_move,
     plan_layers,
 )
 from geonudge.outputs.numerals import number
@@ -57,7 +58,7 @@ _STYLE: Any = {
 def plot_plan(summary: Summary, maps: Maps | None, ranked: Callable[[int], pd.DataFrame]) -> Figure:
     """The plan at a glance. `ranked(n)` reads its first n projects or rows."""
     *nudges, effect, _ = plan_layers(summary)
-    moves = isinstance(maps, Cells) and "to_lon" in ranked(1)
+    moves = is_move(summary)
     layers = [effect] if moves else [*nudges[:_MOST_NUDGES], effect]
     curve = gain_curve(summary)
     panels = (len(layers) + moves if maps else 1) + (curve is not None)

@@ -105,7 +105,7 @@ def _write_tables(write: Write, features: Features, exports: list[str]) -> list[
             for extension, writer in (EXPORTS[export] for export in exports):
                 write(f"{stem}.{extension}", partial(writer, table=table))
     if exports and not features.located:
-        return [f"The table has no `location`, so it was not exported as {', '.join(exports)}."]
+        return [f"The table has no location, so it was not exported as {', '.join(exports)}."]
     return []
 
 

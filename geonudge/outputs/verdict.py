@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from geonudge.outputs.legends import Summary, outcome_units
+from geonudge.outputs.legends import Summary, is_move, outcome_units
 from geonudge.outputs.numerals import count, number, percent, span
 
 
@@ -38,8 +38,7 @@ def headline(summary: Summary) -> str:
 
 def purpose(summary: Summary) -> str:
     names = [treatment["name"] for treatment in summary["treatments"]]
-    moves = summary["kind"] == "points" and names == ["east", "north"]
-    action = "move" if moves else f"change {', '.join(names)}"
+    action = "move" if is_move(summary) else f"change {', '.join(names)}"
     aim = "lower" if summary["goal"] == "minimize" else "raise"
     return f"Where to {action}, to {aim} {summary['outcome']['name']}"
 
@@ -50,14 +49,19 @@ def main_figures(summary: Summary) -> list[Figure]:
     each = f"{outcome_units(summary)}, averaged over all eligible {word}s"
     figures = []
     if summary.get("basis") == "inherited":
-        predicted = number(summary.get("effect_predicted"))
+        predicted = _signed(summary.get("effect_predicted"))
         figures.append(
             Figure(f"Predicted change in {outcome}", predicted, f"{each}; untested here")
         )
     elif is_complete(effect := summary.get("effect")):
-        label = f"Change in {outcome}" + ("" if units["treated"] else " under the best guess")
-        detail = f"{each}; 95% interval {span(effect)}"
-        figures.append(Figure(label, number(effect["estimate"]), detail))
+        if summary["verdict"] == "supported":
+            detail = f"{each}; 95% interval {span(effect)}"
+            figures.append(Figure(f"Change in {outcome}", _signed(effect["estimate"]), detail))
+        else:  # a single number in large type would be quoted as a result
+            label = f"Change in {outcome} under the best guess"
+            figures.append(
+                Figure(label, span(effect), f"{each}; 95% interval, not to be relied on")
+            )
     share = percent(units["treated"] / max(units["eligible"], 1))
     detail = f"{count(units['treated'])} of {count(units['eligible'])} eligible {word}s"
     figures.append(Figure("Treated", share, detail))
@@ -68,3 +72,7 @@ def main_figures(summary: Summary) -> list[Figure]:
     if spend.get("cost"):
         figures.append(Figure("Cost", number(spend["cost"]), "in the budget's currency"))
     return figures
+
+
+def _signed(change: float | None) -> str:
+    return ("+" if change and change > 0 else "") + number(change)

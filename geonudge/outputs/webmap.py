@@ -90,7 +90,7 @@ def build_map(
     has_zones = zones is not None and "geometry" in zones
     if zones is not None and has_zones:
         rings = _rings(grid, zones.geometry.to_crs(grid.crs).to_numpy(), _MOST_VERTICES // 2)
-        style = {"fill_color": None, "line_color": INK, "line_width": 1.3, "line_dash": "dashed"}
+        style = {"fill_color": None, "line_color": INK, "line_width": 1.3}
         plot.multi_polygons(source=models.ColumnDataSource(rings), name="zones", **style)
     _ranked(plot, grid, features.ranked.head(MOST_SHAPES))
     return WebMap(plot, layers, backdrops, has_zones, thumbnails[0].step)
@@ -116,6 +116,7 @@ def _frame(grid: Grid) -> Any:
         range=plot.x_range,
         unit="m",
         location="bottom_left",
+        bar_length=0.15,
         bar_line_color=INK,
         background_fill_alpha=0.8,
         border_line_color=None,
