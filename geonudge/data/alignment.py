@@ -35,8 +35,13 @@ def _lattice(window: Window, count: int) -> np.ndarray:
 def _move(pixels: np.ndarray, source: Band | Grid, target: Band | Grid) -> np.ndarray:
     """(2, ...) columns and rows of `source` as those of `target`; NaN where they have no place."""
     x, y = source.transform * tuple(pixels)
-    if source.crs != target.crs:
-        x, y = transformer(source.crs.to_wkt(), target.crs.to_wkt()).transform(x, y)
+    return pixels_at(x, y, source.crs.to_wkt(), target)
+
+
+def pixels_at(x: np.ndarray, y: np.ndarray, crs: str, target: Band | Grid) -> np.ndarray:
+    """(2, ...) fractional columns and rows of `target` at coordinates in `crs`."""
+    if crs != (own := target.crs.to_wkt()):
+        x, y = transformer(crs, own).transform(x, y)
     x, y = np.where(np.isfinite(x) & np.isfinite(y), (x, y), np.nan)
     if target.crs.is_geographic:
         centre, _ = target.transform * (target.shape[1] / 2, target.shape[0] / 2)
@@ -54,13 +59,9 @@ def _enclosing(pixels: np.ndarray) -> Window | None:
     return slice(int(top), int(bottom)), slice(int(left), int(right))
 
 
-def _whole(band: Band) -> Window:
-    return slice(0, band.shape[0]), slice(0, band.shape[1])
-
-
 def footprint(band: Band, grid: Grid) -> Window | None:
     """The window around a band on the grid's lattice. It may reach beyond the grid."""
-    return _enclosing(_move(_lattice(_whole(band), 33), band, grid))
+    return _enclosing(_move(_lattice(band.window, 33), band, grid))
 
 
 def covered(band: Band, grid: Grid) -> Window | None:

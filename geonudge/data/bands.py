@@ -39,6 +39,10 @@ class Band:
     """The file and band behind it, the same however a study spells them."""
     files: tuple[str, ...] = ()
 
+    @property
+    def window(self) -> Window:
+        return slice(0, self.shape[0]), slice(0, self.shape[1])
+
     def read(self, window: Window) -> np.ndarray:
         return read_padded(self.inside, self.shape, window)
 

@@ -15,6 +15,7 @@ from geonudge.study.documents import read_document
 from geonudge.study.layers import BandName, Crs, Image, Input, Raster, Resampling, Sensor
 from geonudge.study.quantities import Limit, Number
 from geonudge.study.section import PathText, Section, as_tuple, explain, suggest
+from geonudge.study.tables import ReaderName
 
 Sha256 = Annotated[
     str, BeforeValidator(lambda text: str(text).lower()), Field(pattern="^[0-9a-f]{64}$")
@@ -57,6 +58,8 @@ class Entry(Rules):
     layer: str | None = None
     field: str | None = None
     sheet: str | None = None
+    reader: ReaderName | None = None
+    key: str | None = None
     description: str | None = None
     homepage: str | None = None
     licence: str | None = None

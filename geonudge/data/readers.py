@@ -47,6 +47,11 @@ def is_set(mask: np.ndarray) -> np.ndarray:
     return np.abs(mask) > 0
 
 
+def label_text(value: object) -> str:
+    """A class or name as text, the same for 7, 7.0 and "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
 class _BlockCache:
     """The most recently used blocks of all layers, within one budget of memory."""
 

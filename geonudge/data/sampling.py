@@ -1,5 +1,6 @@
 """Looking at a raster of any size at a bounded cost."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -22,24 +23,25 @@ def tiles(window: Window, size: int = 1024) -> Iterator[Window]:
             )
 
 
-def patches(window: Window) -> list[list[Window]]:
+def patches(window: Window, most: int = WHOLE_PIXELS) -> list[list[Window]]:
     """Rows of windows: all of a small `window`, or an even lattice that reaches its edges."""
     rows, columns = window
-    if (rows.stop - rows.start) * (columns.stop - columns.start) <= WHOLE_PIXELS:
+    if (rows.stop - rows.start) * (columns.stop - columns.start) <= most:
         return [[window]]
-    return [[(down, across) for across in _spans(columns)] for down in _spans(rows)]
+    count = min(_PATCHES, math.isqrt(most) // _PATCH)
+    return [[(down, across) for across in _spans(columns, count)] for down in _spans(rows, count)]
 
 
-def _spans(span: slice) -> list[slice]:
-    if span.stop - span.start <= _PATCHES * _PATCH:
+def _spans(span: slice, count: int) -> list[slice]:
+    if span.stop - span.start <= count * _PATCH:
         return [span]
-    starts = np.linspace(span.start, span.stop - _PATCH, _PATCHES).astype(int).tolist()
+    starts = np.linspace(span.start, span.stop - _PATCH, count).astype(int).tolist()
     return [slice(start, start + _PATCH) for start in starts]
 
 
-def sample(read: Reader, window: Window) -> np.ndarray:
+def sample(read: Reader, window: Window, most: int = WHOLE_PIXELS) -> np.ndarray:
     """The patches of `window`, side by side in one array."""
-    return np.block([[read(patch) for patch in row] for row in patches(window)])
+    return np.block([[read(patch) for patch in row] for row in patches(window, most)])
 
 
 def search(read: Reader, window: Window) -> Iterator[np.ndarray]:

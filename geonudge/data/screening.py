@@ -15,7 +15,7 @@ _BORDER_SHARE = 0.8
 
 def screen(band: Band, notes: list[str], *, zero_may_be_fill: bool) -> Band:
     """The band without its undeclared fill values. An ambiguous border of zeros is refused."""
-    values = sample(band.inside, (slice(0, band.shape[0]), slice(0, band.shape[1])))
+    values = sample(band.inside, band.window)
     for extreme in (np.fmin, np.fmax):
         mark = float(extreme.reduce(values, axis=None))
         if mark in _SUSPECTS and _stands_apart(mark, values):

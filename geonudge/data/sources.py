@@ -1,6 +1,5 @@
 """Opening the rasters that a study names, and keeping a record of what was opened."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -71,7 +70,3 @@ def scaled(band: Band, keys: Raster) -> Band:
 def _rescale(scale: float, offset: float, values: np.ndarray) -> np.ndarray:
     # In double precision, 1500 × 0.0001 rounds to the very number that 0.15 does.
     return (values.astype(float) * scale + offset).astype(values.dtype)
-
-
-def files_of(bands: Sequence[Band]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(path for band in bands for path in band.files))

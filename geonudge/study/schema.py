@@ -163,6 +163,19 @@ class Study(Section):
     def treatment_names(self) -> tuple[str, ...]:
         return ("east", "north") if self.moves else tuple(self.treatment)
 
+    def for_scene(self, name: str) -> Self:
+        """The study of one of `scenes`, with nothing that only a plan needs."""
+        scene = self.scenes[name]
+        merged = {
+            key: getattr(self, key) | getattr(scene, key)
+            for key in ("images", "treatment", "covariates")
+        }
+        own = {key: getattr(scene, key) for key in ("train_within", "negative_control", "grid")}
+        plan = dict.fromkeys(("zones", "projects", "compare", "benefit"))
+        empty = {"scenes": {}, "eligible": (), "exclude": (), "budget": Budget()}
+        outcome = {"outcome": scene.outcome or self.outcome}
+        return self.model_copy(update=merged | own | plan | empty | outcome)
+
     def settings(self) -> dict[str, Any]:
         """The keys that differ from their defaults, as JSON values in hectares and metres."""
         return self.model_dump(mode="json", exclude_defaults=True)
@@ -175,13 +188,16 @@ class Study(Section):
         if "table" in keys:
             return name_columns(keys)
         covariates = keys.get("covariates", ())
-        return {"position": isinstance(covariates, Sized) and not len(covariates), **keys}
+        # Across scenes, a position would say which scene a pixel is from, and nothing of a new one.
+        alone = isinstance(covariates, Sized) and not len(covariates) and not keys.get("scenes")
+        return {"position": alone, **keys}
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         self._check_counts()
         self._check_kind()
         self._check_names()
+        self._check_scenes()
         if self.nudge is not None:
             try:
                 self.nudge.prior(self.treatment_names)
@@ -223,3 +239,14 @@ class Study(Section):
                 raise ValueError(
                     f"policy_covariates: {name!r} is not a covariate. {suggest(name, readable)}"
                 )
+
+    def _check_scenes(self) -> None:
+        for name, scene in self.scenes.items():
+            if len(scene.outcome or self.outcome) != 1:
+                raise ValueError(f"scenes.{name}: give one `outcome` to learn from")
+            for role in ("treatment", "covariates"):
+                for layer in getattr(scene, role).keys() - getattr(self, role).keys():
+                    raise ValueError(
+                        f"scenes.{name}.{role}: {layer!r} is not among the study's own. "
+                        f"{suggest(layer, getattr(self, role))}"
+                    )

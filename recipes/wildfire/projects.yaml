@@ -1,0 +1,26 @@
+# American Fire 2013 with a money budget and projects. The costs are illustrative.
+catalog: ../../data_catalog.yaml
+
+# RBR is derived here, not read from its ready-made band, so that the shuffled-image control can
+# measure how much of the effect is arithmetic: RBR and NDVI share the pre-fire image.
+images:
+  pre: {bands: {nbr: {source: american_fire, band: preFire_nbr}}}
+  post: {bands: {nbr: {source: american_fire, band: postFire_nbr}}}
+
+treatment:
+  ndvi: {source: american_fire, band: preFire_ndvi}
+outcome:
+  severity: {derive: rbr, before: pre, after: post}
+goal: minimize
+covariates:
+  elevation: {source: american_fire, band: elev}
+  slope: {source: american_fire, band: slope}
+  aspect: {source: american_fire, band: aspect}
+
+nudge:
+  choices: [-0.03, -0.06, -0.09]
+  bounds: [0.2, 1]
+  cost_factors: [1, 1.5, 2]
+budget: {total: 4e6, cost: 2500}
+exclude: {source: american_fire, band: slope, above: 35}
+projects: {min_area: 10 ha, max_area: 100 ha}
