@@ -27,9 +27,13 @@ _GDAL_CACHE_BYTES = 384 * 2**20
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
 
 
-@lru_cache(maxsize=128)
 def _handle(path: str, opening: str) -> tuple[rasterio.DatasetReader, threading.Lock]:
     """One handle a file, shared by threads: a handle each would decode every block again."""
+    return _open(path, opening, os.getpid())
+
+
+@lru_cache(maxsize=128)
+def _open(path: str, opening: str, process: int) -> tuple[rasterio.DatasetReader, threading.Lock]:
     if "GDAL_CACHEMAX" not in os.environ:
         rasterio.env.set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE_BYTES)
     try:
@@ -48,7 +52,7 @@ def new_opening() -> str:
 
 def close_files() -> None:
     """Lets go of every open raster. Those still in use are reopened when next read."""
-    _handle.cache_clear()
+    _open.cache_clear()
 
 
 @dataclass(frozen=True)
@@ -61,7 +65,7 @@ class _FileReader:
 
     def __call__(self, window: Window) -> np.ndarray:
         dataset, lock = _handle(self.path, self.opening)
-        spans = [(span.start, span.stop) for span in window]
+        spans = tuple((span.start, span.stop) for span in window)
         try:
             with lock:
                 stored = dataset.read(self.number, window=spans)

@@ -107,14 +107,15 @@ def _check_values(role: str, keys: Layer, layer: GridLayer) -> None:
     # A raster with nothing to exclude is fine.
     if role != "exclude" and not any(found.size for found in search(layer.read, layer.window)):
         raise InputError(
-            f"{name} has no data on the study's grid. Check the file, and its band, nodata and masks."
+            f"{name} has no data on the study's grid. Check its band, nodata and masks."
         )
     if role in ("eligible", "train_within") and not any(
         map(np.any, search(layer.read, layer.window))
     ):
         raise InputError(f"{name} covers no pixel of the study's grid. Give a mask that does.")
     if role in ("cost", "benefit"):
-        if (least := np.fmin.reduce(sample(layer.read, layer.window), axis=None)) < 0:
+        least = np.fmin.reduce(sample(layer.read, layer.window), axis=None)
+        if least < 0:
             raise InputError(f"{name} holds {least:g}, below 0. If it marks gaps, set `nodata`.")
 
 
