@@ -11,7 +11,8 @@ import numpy as np
 from scipy.linalg import eigh
 from scipy.special import expit
 
-from geonudge.nuisance.kernel_axes import CELLS, Coded
+from geonudge.nuisance.kernel_axes import Coded
+from geonudge.nuisance.kernel_evidence import clustered_squares
 
 _FEATURES = 96
 _NEWTON_STEPS = 3
@@ -27,17 +28,9 @@ class RandomFeatures:
     phases: np.ndarray
 
     @classmethod
-    def draw(
-        cls, rows: Coded, signals: list[np.ndarray], random: np.random.Generator
-    ) -> "RandomFeatures":
-        """Spend the kernel's resolution on the covariates that the `signals` (n,) vary with."""
-        relevance = np.full(len(rows.axes), 1e-9)
-        for signal in signals:
-            standard = (signal - signal.mean()) / (signal.std() or 1.0)
-            for index, (axis, cells) in enumerate(zip(rows.axes, rows.cells, strict=True)):
-                explained = ((axis.smooth @ np.bincount(cells, standard, CELLS)) ** 2).sum()
-                relevance[index] += max(explained / len(rows) - 15, 0) ** 0.25
-        spread = np.sqrt(2 * relevance / relevance.sum())
+    def draw(cls, relevance: np.ndarray, random: np.random.Generator) -> "RandomFeatures":
+        """Share the kernel's resolution among the covariates by their `relevance` (d,)."""
+        spread = np.sqrt(2 * relevance)
         frequencies = random.normal(size=(_FEATURES, len(spread))) * spread
         return cls(frequencies, random.uniform(0, 2 * np.pi, (_FEATURES, 1)))
 
@@ -48,20 +41,28 @@ class RandomFeatures:
         return np.cos(angles.astype(np.float32)) * (2 / _FEATURES) ** 0.5
 
 
-def worst_moment(features: np.ndarray, imbalance: np.ndarray) -> tuple[float, float]:
-    """The adversary's best value of E[q·imbalance], and what chance alone would give it."""
-    chance = float(np.einsum("fn,fn->n", features, features) @ imbalance**2) ** 0.5
-    return float(np.linalg.norm(features @ imbalance) / len(imbalance)), chance / len(imbalance)
+def worst_moment(
+    features: np.ndarray, imbalance: np.ndarray, clusters: np.ndarray
+) -> tuple[float, float]:
+    """The adversary's best value of E[q·imbalance], and what chance alone would give it.
+
+    `features` are (f, n), and `clusters` (n,) are sorted.
+    """
+    parts = features * (imbalance / len(imbalance)).astype(features.dtype)
+    return float(np.linalg.norm(parts.sum(axis=1))), float(
+        clustered_squares(parts, clusters).sum() ** 0.5
+    )
 
 
 @dataclass(frozen=True)
 class Game:
-    """What the refit needs of each row: features (f, n), first log odds, T and θ, each (n,)."""
+    """The rows' features (f, n), and their first log odds, T, θ and clusters, each (n,)."""
 
     features: np.ndarray
     log_odds: np.ndarray
     treated: np.ndarray
     effect: np.ndarray
+    clusters: np.ndarray
 
     def play(self, rows: np.ndarray, half: np.ndarray, slack: float) -> np.ndarray:
         """The mean tilt (f,) of two games on `rows`, with the halves (n,) in swapped roles."""
@@ -73,23 +74,23 @@ class Game:
     def solve(
         self, likelihood_rows: np.ndarray, moment_rows: np.ndarray, slack: float
     ) -> np.ndarray:
-        """The tilt w (f,) of the log odds that best predicts T on `likelihood_rows`, among those
-        that hold the worst moment on `moment_rows` to `slack` times its chance level.
+        """The tilt (f,) of the log odds that best predicts T on `likelihood_rows`.
 
-        Each Newton step solves the Lagrangian of the linearised problem for a ladder of
-        multipliers at once, and takes the smallest that meets the constraint.
+        It must hold the worst moment on `moment_rows` to `slack` times its chance level. Each
+        Newton step solves the linearised Lagrangian for a ladder of multipliers at once, and
+        takes the smallest that meets the constraint.
         """
         fit, test = self.features[:, likelihood_rows], self.features[:, moment_rows]
         effect, tilt = self.effect[moment_rows], np.zeros(len(fit))
         for _ in range(_NEWTON_STEPS):
-            chance = expit(self.log_odds[likelihood_rows] + tilt @ fit)
-            gradient = fit @ (self.treated[likelihood_rows] - chance) - _RIDGE * tilt
-            hessian = _weighted_gram(fit, chance * (1 - chance)) + _RIDGE * np.eye(len(fit))
-            chance = expit(self.log_odds[moment_rows] + tilt @ test)
-            imbalance = effect * (self.treated[moment_rows] - chance)
-            unit = worst_moment(test, imbalance)[1] * len(effect) or 1.0
+            propensity = expit(self.log_odds[likelihood_rows] + tilt @ fit)
+            gradient = fit @ (self.treated[likelihood_rows] - propensity) - _RIDGE * tilt
+            hessian = _weighted_gram(fit, propensity * (1 - propensity)) + _RIDGE * np.eye(len(fit))
+            propensity = expit(self.log_odds[moment_rows] + tilt @ test)
+            imbalance = effect * (self.treated[moment_rows] - propensity)
+            unit = worst_moment(test, imbalance, self.clusters[moment_rows])[1] * len(effect) or 1.0
             moment = test @ imbalance / unit
-            slope = _weighted_gram(test, effect * chance * (1 - chance)) / unit
+            slope = _weighted_gram(test, effect * propensity * (1 - propensity)) / unit
             stiffness, basis = eigh(slope @ slope, hessian)
             pulls = basis.T @ gradient + np.outer(_MULTIPLIERS, basis.T @ slope @ moment)
             steps = (pulls / (1 + np.outer(_MULTIPLIERS, stiffness))) @ basis.T

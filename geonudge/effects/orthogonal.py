@@ -1,4 +1,4 @@
-"""The adversarial orthogonal learner of a yes/no treatment's effect θ(X) in Y = θ(X)·T + f(X) + ε."""
+"""The adversarial orthogonal learner of a yes/no treatment's effect: Y = θ(X)·T + f(X) + ε."""
 
 import warnings
 from dataclasses import dataclass
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit, logit
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
+from threadpoolctl import threadpool_limits
 
 from geonudge.effects.adversary import Game, RandomFeatures, worst_moment
 from geonudge.effects.orthogonal_steps import Sample, fit_effect, fit_outcome, fit_propensity
@@ -20,6 +21,7 @@ from geonudge.nuisance.kernel_axes import Coded
 
 FEWEST_IN_ARM = 10
 MOST_ONE_SIDED = 0.1
+_ALARM = 1.25
 _BATCH = 20_000
 
 
@@ -28,7 +30,7 @@ class Round:
     """One pass of the loop, measured on held-out rows. Round 0 is the first fit.
 
     `moment` is the adversary's best value and `chance` the size that noise alone gives it, both in
-    the outcome's units. The changes are mean squares; θ's is relative to the mean square of θ.
+    the outcome's units. The changes are mean squares; θ's is a share of the variance of Y − E[Y|X].
     """
 
     moment: float
@@ -51,11 +53,11 @@ class OrthogonalLearner(BaseEstimator):
     rounds
         The most refits of the propensity against the adversary. 0 turns the loop off.
     slack
-        The bound on the worst moment, as a multiple of the size that chance gives it.
+        The bound on the worst moment in a refit, as a multiple of the size that chance gives it.
     tolerance
         The loop has settled when both changes of a `Round` are below this.
     bound
-        Propensities stay inside [bound, 1 − bound].
+        Propensities stay this far from 0 and 1, or a tenth of an arm's share if that is less.
     response_groups
         The number of groups of like response.
 
@@ -118,28 +120,16 @@ class OrthogonalLearner(BaseEstimator):
         rows = Coded.of(self._numbers(X, len(outcome)))
         folds = Folds.deal(clusters, treated, self.folds, random)
         self._axes, self._centre = rows.axes, float(outcome.mean())
-        sample = Sample(rows, outcome - self._centre, treated, folds, self.seed)
+        sample = Sample(rows, outcome - self._centre, treated, clusters, folds, self.seed)
 
-        self._outcome = fit_outcome(sample, self.outcome_learner)
-        self._propensity = fit_propensity(sample, self.propensity_learner)
-        propensity = self._iterate(sample, clusters, random)
-
-        effect = self._effect.held_out
-        residuals = self._surprise(sample, propensity) - effect * (treated - propensity)
-        one_sided = np.minimum(propensity, 1 - propensity) <= self.bound * (1 + 1e-6)
-        self.held_out_ = HeldOut(
-            effect, propensity, residuals, one_sided, treated, clusters, folds.labels
-        )
-        self.effect_ = self.held_out_.average(np.arange(len(rows)))
-        self.effect_on_treated_ = self.held_out_.average_on_treated()
-        self.groups_ = self.held_out_.groups(self.response_groups, random)
-        self.moment_before_, self.moment_after_ = self.history_[0].moment, self.history_[-1].moment
-        if one_sided.mean() > MOST_ONE_SIDED:
-            warnings.warn(
-                f"{one_sided.mean():.0%} of the rows are almost always or almost never treated, "
-                "given X, so their effects are extrapolated. Fit on the rows where both occur.",
-                stacklevel=2,
-            )
+        share = treated.mean()
+        self._limits = (min(self.bound, share / 10), 1 - min(self.bound, (1 - share) / 10))
+        # The matrices are small: threads would only wait for each other, and reorder the sums.
+        with threadpool_limits(1):
+            self._outcome = fit_outcome(sample, self.outcome_learner)
+            self._propensity = fit_propensity(sample, self.propensity_learner)
+            propensity = self._iterate(sample, random)
+        self._summarise(sample, propensity, random)
         return self
 
     def effect(self, X: Any) -> np.ndarray:
@@ -163,30 +153,70 @@ class OrthogonalLearner(BaseEstimator):
             parts.append(self._centre + (level.by_fold(rows) + added).mean(axis=0))
         return np.hstack(parts)
 
-    def _iterate(
-        self, sample: Sample, clusters: np.ndarray, random: np.random.Generator
-    ) -> np.ndarray:
+    def _iterate(self, sample: Sample, random: np.random.Generator) -> np.ndarray:
         """Fit θ and refit p in turn. Returns the last held-out propensity (n,)."""
-        treated, folds = sample.treated, sample.folds
+        treated, clusters, folds = sample.treated, sample.clusters, sample.folds
         propensity = first = self._bounded(self._propensity.held_out)
         effect = self._fit_effect(sample, propensity)
         signals = [treated, self._outcome.level.held_out, effect]
-        self._features = RandomFeatures.draw(sample.rows, signals, random)
+        self._features = RandomFeatures.draw(sample.rows.relevance(signals), random)
         features = self._features(sample.rows)
         self._tilts = np.zeros((self.folds, len(features)))
-        self.history_ = [_measure(features, treated, (propensity, effect), (propensity, effect))]
-        # A first fit that meets the constraint is already the constrained optimum.
-        self.converged_ = self.history_[0].moment <= self.slack * self.history_[0].chance
+        self.history_ = [self._measure(features, sample, propensity, (propensity, effect))]
+        # Where the adversary finds no more than chance would, there is nothing to correct.
+        self.converged_ = self.history_[0].moment <= _ALARM * self.history_[0].chance
         half = (random.permutation(clusters.max() + 1) % 2 == 0)[clusters]
         while not self.converged_ and len(self.history_) <= self.rounds:
-            game, before = Game(features, logit(first), treated, effect), (propensity, effect)
+            game, before = (
+                Game(features, logit(first), treated, effect, clusters),
+                (propensity, effect),
+            )
             self._tilts = np.array([game.play(t, half, self.slack) for t in folds.training])
             propensity = self._tilted(first, folds.held_out(self._tilts @ features))
             effect = self._fit_effect(sample, propensity)
-            last = _measure(features, treated, before, (propensity, effect))
+            last = self._measure(features, sample, propensity, before)
             self.history_.append(last)
             self.converged_ = max(last.propensity_change, last.effect_change) < self.tolerance
         return propensity
+
+    def _summarise(
+        self, sample: Sample, propensity: np.ndarray, random: np.random.Generator
+    ) -> None:
+        treated = sample.treated
+        effect = self._effect.held_out
+        residuals = self._surprise(sample, propensity) - effect * (treated - propensity)
+        one_sided = np.isclose(propensity[:, None], self._limits, rtol=0, atol=1e-9).any(axis=1)
+        self.held_out_ = HeldOut(
+            effect, propensity, residuals, one_sided, treated, sample.clusters, sample.folds.labels
+        )
+        self.effect_ = self.held_out_.average(np.arange(len(effect)))
+        self.effect_on_treated_ = self.held_out_.average_on_treated()
+        self.groups_ = self.held_out_.groups(self.response_groups, random)
+        self.moment_before_, self.moment_after_ = self.history_[0].moment, self.history_[-1].moment
+        if one_sided.mean() > MOST_ONE_SIDED:
+            warnings.warn(
+                f"{one_sided.mean():.0%} of the rows are almost always or almost never treated, "
+                "given X, so their effects are extrapolated. Fit on the rows where both occur.",
+                stacklevel=3,
+            )
+
+    def _measure(
+        self,
+        features: np.ndarray,
+        sample: Sample,
+        propensity: np.ndarray,
+        before: tuple[np.ndarray, np.ndarray],
+    ) -> Round:
+        """The round that took held-out (p, θ) from `before` to where they are now."""
+        effect, order = self._effect.held_out, np.argsort(sample.clusters)
+        imbalance = effect * (sample.treated - propensity)
+        variance = self._surprise(sample, propensity).var() or 1.0
+        return Round(
+            *worst_moment(features[:, order], imbalance[order], sample.clusters[order]),
+            log_loss=float(-np.log(np.where(sample.treated, propensity, 1 - propensity)).mean()),
+            propensity_change=float(np.mean((propensity - before[0]) ** 2)),
+            effect_change=float(np.mean((effect - before[1]) ** 2) / variance),
+        )
 
     def _fit_effect(self, sample: Sample, propensity: np.ndarray) -> np.ndarray:
         surprise, exposure = self._surprise(sample, propensity), sample.treated - propensity
@@ -199,7 +229,7 @@ class OrthogonalLearner(BaseEstimator):
         return sample.outcome - level.held_out - (propensity * contrast.held_out if contrast else 0)
 
     def _bounded(self, propensity: np.ndarray) -> np.ndarray:
-        return np.clip(propensity, self.bound, 1 - self.bound)
+        return np.clip(propensity, *self._limits)
 
     def _tilted(self, propensity: np.ndarray, tilt: np.ndarray) -> np.ndarray:
         return self._bounded(expit(logit(self._bounded(propensity)) + tilt))
@@ -255,19 +285,3 @@ def _check_arms(treated: np.ndarray, clusters: np.ndarray, folds: int) -> None:
                 f"The {name} rows lie in {count} groups, too few for {folds} folds. "
                 "Give smaller groups, or fewer folds."
             )
-
-
-def _measure(
-    features: np.ndarray,
-    treated: np.ndarray,
-    before: tuple[np.ndarray, np.ndarray],
-    after: tuple[np.ndarray, np.ndarray],
-) -> Round:
-    """The round that took held-out (p, θ) from `before` to `after`."""
-    propensity, effect = after
-    return Round(
-        *worst_moment(features, effect * (treated - propensity)),
-        log_loss=float(-np.log(np.where(treated, propensity, 1 - propensity)).mean()),
-        propensity_change=float(np.mean((propensity - before[0]) ** 2)),
-        effect_change=float(np.mean((effect - before[1]) ** 2) / (np.mean(effect**2) or 1.0)),
-    )

@@ -1,127 +1,160 @@
-"""The cross-fitted models of the orthogonal learner: outcome, propensity and effect."""
+"""The cross-fitted models of the orthogonal learner: outcome, propensity and effect.
 
+Fitted candidates are partial calls of the functions at the end, so that a learner can be copied
+or sent to another process.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import expit
 
-from geonudge.nuisance.blends import Blend, Candidates, Folds, boost
+from geonudge.nuisance.blends import Blend, Candidates, Folds
 from geonudge.nuisance.inputs import seeded
 from geonudge.nuisance.kernel_axes import Coded
 from geonudge.nuisance.kernels import KernelModel, fit_kernels
+from geonudge.nuisance.residual_trees import ResidualTrees
+
+# Constant, kernels, kernels with trees, and the outcome model's own contrast. The last is usually
+# the best, since it pools both arms and pays for no held-out errors in its target.
+_TRUST_IN_EFFECTS = (0.1, 0.25, 0.1, 0.55)
 
 
 @dataclass(frozen=True)
 class Sample:
-    """The training rows, with a centred `outcome` (n,) and `treated` (n,) of 0 and 1."""
+    """The training rows, with a centred `outcome`, `treated` of 0 and 1, and `clusters`: (n,)."""
 
     rows: Coded
     outcome: np.ndarray
     treated: np.ndarray
+    clusters: np.ndarray
     folds: Folds
     seed: int
 
+    def parts(self) -> Iterator["Part"]:
+        """For each fold, what its models learn from."""
+        for fold, places in enumerate(self.folds.training):
+            check = self.folds.labels[places] == (fold + 1) % len(self.folds.training)
+            columns = (self.outcome[places], self.treated[places], self.clusters[places])
+            yield Part(fold, places, self.rows.take(places), *columns, check, self.seed)
+
 
 @dataclass(frozen=True)
-class Arms:
-    """For each fold, a model of the outcome with and without treatment.
+class Part:
+    """The rows at `places` of a sample. Those marked in `check` are whole clusters."""
 
-    Its blocks are what both arms share, what only the treated have, and what only the others have.
-    """
+    fold: int
+    places: np.ndarray
+    rows: Coded
+    outcome: np.ndarray
+    treated: np.ndarray
+    clusters: np.ndarray
+    check: np.ndarray
+    seed: int
 
-    models: tuple[KernelModel, ...]
-
-    def predict(self, fold: int, rows: Coded) -> tuple[np.ndarray, np.ndarray]:
-        """The untreated outcome (n,), and what treatment adds to it (n,)."""
-        shared, treated, untreated = self.models[fold].predict(rows)
-        return shared + untreated, treated - untreated
+    def trees(self, residuals: np.ndarray, multiplier: np.ndarray | None = None) -> ResidualTrees:
+        return ResidualTrees.fit(self.rows, residuals, multiplier, self.check, self.seed)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """E[Y|X], as `level` + p·`contrast`. The contrast is 0 where a learner fits E[Y|X] directly."""
+    """E[Y|X], as `level` + p·`contrast`. There is no contrast if a learner fits E[Y|X] directly."""
 
     level: Blend
     contrast: Blend | None
 
 
 def fit_outcome(sample: Sample, learner: Any) -> Outcome:
-    """Model both arms, whose mixture is E[Y|X]: it is often far simpler than E[Y|X] itself."""
-    rows, outcome, treated, folds = sample.rows, sample.outcome, sample.treated, sample.folds
-    if learner is not None:
+    """Model both arms, whose mixture is E[Y|X]: each is often far simpler than the mixture.
 
-        def learn_mean(fold: int, training: np.ndarray) -> Candidates:
-            model = seeded(learner, sample.seed).fit(rows.values[training], outcome[training])
-            return lambda new: model.predict(new.values)[None]
-
-        return Outcome(Blend.fit(learn_mean, rows, folds, outcome), None)
-
-    blocks = np.array([np.ones_like(treated), treated, 1 - treated])
-    arms = Arms(tuple(fit_kernels(rows.take(t), outcome[t], blocks[:, t]) for t in folds.training))
-
-    def learn_contrast(fold: int, training: np.ndarray) -> Candidates:
-        return lambda new: arms.predict(fold, new)[1][None]
-
-    def learn_level(fold: int, training: np.ndarray) -> Candidates:
-        seen = rows.take(training)
-        level, contrast = arms.predict(fold, seen)
-        residuals = outcome[training] - level - treated[training] * contrast
-        trees = boost(seen, residuals, None, sample.seed + fold)
-        return lambda new: arms.predict(fold, new)[0] + np.outer([0, 1], trees(new))
-
-    contrast = Blend.fit(learn_contrast, rows, folds, outcome)
-    level = Blend.fit(learn_level, rows, folds, outcome - treated * contrast.held_out)
-    return Outcome(level, contrast)
+    The blocks are what both arms share, what only the treated have, and what only the others have.
+    """
+    levels: list[Candidates] = []
+    contrasts: list[Candidates] = []
+    for part in sample.parts():
+        if learner is not None:
+            model = seeded(learner, sample.seed).fit(part.rows.values, part.outcome)
+            levels.append(partial(_plugged, model.predict))
+            continue
+        blocks = np.array([np.ones_like(part.treated), part.treated, 1 - part.treated])
+        arms = fit_kernels(part.rows, part.outcome, blocks, part.clusters)
+        residuals = part.outcome - (blocks * arms.predict(part.rows)).sum(axis=0)
+        levels.append(partial(_levels, arms, part.trees(residuals)))
+        contrasts.append(partial(_contrast, arms))
+    contrast = (
+        Blend.fit(contrasts, sample.rows, sample.folds, sample.outcome) if contrasts else None
+    )
+    target = sample.outcome - (sample.treated * contrast.held_out if contrast else 0)
+    return Outcome(Blend.fit(levels, sample.rows, sample.folds, target), contrast)
 
 
 def fit_propensity(sample: Sample, learner: Any) -> Blend:
     """P(T = 1|X), not yet bounded: kernel logistic regression, with and without trees on top."""
 
-    def learn(fold: int, training: np.ndarray) -> Candidates:
-        seen, treated = sample.rows.take(training), sample.treated[training]
+    def learn(part: Part) -> Candidates:
         if learner is not None:
-            model = seeded(learner, sample.seed).fit(seen.values, treated.astype(int))
-            return lambda new: model.predict_proba(new.values)[:, 1][None]
-        kernels = fit_kernels(seen, treated, np.ones((1, len(seen))), logistic=True)
-        trees = boost(seen, treated - expit(kernels.predict(seen)[0]), None, sample.seed + fold)
+            model = seeded(learner, sample.seed).fit(part.rows.values, part.treated.astype(int))
+            return partial(_plugged, model.predict_proba)
+        ones = np.ones((1, len(part.rows)))
+        kernels = fit_kernels(part.rows, part.treated, ones, part.clusters, logistic=True)
+        trees = part.trees(part.treated - expit(kernels.predict(part.rows)[0]))
+        return partial(_chances, part.treated.mean(), kernels, trees)
 
-        def predict(new: Coded) -> np.ndarray:
-            smooth = expit(kernels.predict(new)[0])
-            return np.array([smooth, smooth + trees(new), np.full(len(new), treated.mean())])
-
-        return predict
-
-    return Blend.fit(learn, sample.rows, sample.folds, sample.treated)
+    models = [learn(part) for part in sample.parts()]
+    return Blend.fit(models, sample.rows, sample.folds, sample.treated)
 
 
 def fit_effect(
     sample: Sample, outcome: Outcome, surprise: np.ndarray, exposure: np.ndarray, learner: Any
 ) -> Blend:
-    """θ by the residual loss (surprise − θ·exposure)², of held-out Y − E[Y|X] and T − p, each (n,)."""
+    """θ by the loss (surprise − θ·exposure)², of held-out Y − E[Y|X] and T − p, each (n,)."""
 
-    def learn(fold: int, training: np.ndarray) -> Candidates:
-        seen, target, multiplier = (
-            sample.rows.take(training),
-            surprise[training],
-            exposure[training],
-        )
+    def learn(part: Part) -> Candidates:
+        target, multiplier = surprise[part.places], exposure[part.places]
         if learner is not None:
             model = seeded(learner, sample.seed)
-            model.fit(seen.values, target / multiplier, sample_weight=multiplier**2)
-            return lambda new: model.predict(new.values)[None]
+            model.fit(part.rows.values, target / multiplier, sample_weight=multiplier**2)
+            return partial(_plugged, model.predict)
         constant = target @ multiplier / (multiplier @ multiplier)
-        kernels = fit_kernels(seen, target, multiplier[None])
-        residuals = target - multiplier * kernels.predict(seen)[0]
-        trees = boost(seen, residuals, multiplier, sample.seed + fold)
+        kernels = fit_kernels(part.rows, target, multiplier[None], part.clusters)
+        trees = part.trees(target - multiplier * kernels.predict(part.rows)[0], multiplier)
+        contrast = outcome.contrast.models[part.fold] if outcome.contrast else None
+        return partial(_effects, constant, kernels, trees, contrast)
 
-        def predict(new: Coded) -> np.ndarray:
-            smooth = kernels.predict(new)[0]
-            own = [np.full(len(new), constant), smooth, smooth + trees(new)]
-            return np.vstack(
-                [*own, outcome.contrast.models[fold](new)] if outcome.contrast else own
-            )
+    models = [learn(part) for part in sample.parts()]
+    return Blend.fit(models, sample.rows, sample.folds, surprise, exposure, _TRUST_IN_EFFECTS)
 
-        return predict
 
-    return Blend.fit(learn, sample.rows, sample.folds, surprise, exposure)
+def _plugged(predict: Callable[[np.ndarray], np.ndarray], rows: Coded) -> np.ndarray:
+    """A regressor's only column, or a classifier's last."""
+    return np.reshape(predict(rows.values), (len(rows), -1)).T[-1:].astype(float)
+
+
+def _levels(arms: KernelModel, trees: ResidualTrees, rows: Coded) -> np.ndarray:
+    shared, _, untreated = arms.predict(rows)
+    return np.array([shared + untreated, shared + untreated + trees.predict(rows)])
+
+
+def _contrast(arms: KernelModel, rows: Coded) -> np.ndarray:
+    _, treated, untreated = arms.predict(rows)
+    return (treated - untreated)[None]
+
+
+def _chances(share: float, kernels: KernelModel, trees: ResidualTrees, rows: Coded) -> np.ndarray:
+    smooth = expit(kernels.predict(rows)[0])
+    return np.array([np.full(len(rows), share), smooth, smooth + trees.predict(rows)])
+
+
+def _effects(
+    constant: float,
+    kernels: KernelModel,
+    trees: ResidualTrees,
+    contrast: Candidates | None,
+    rows: Coded,
+) -> np.ndarray:
+    smooth = kernels.predict(rows)[0]
+    own = [np.full(len(rows), constant), smooth, smooth + trees.predict(rows)]
+    return np.vstack([*own, contrast(rows)] if contrast else own)

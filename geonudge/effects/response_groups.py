@@ -1,4 +1,4 @@
-"""Average effects of a yes/no treatment: over all rows, the treated, and groups of like response."""
+"""Average effects of a yes/no treatment: on all rows, the treated, and groups of like response."""
 
 from dataclasses import dataclass
 

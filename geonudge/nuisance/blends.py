@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import nnls
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from geonudge.nuisance.kernel_axes import Coded
 
@@ -13,12 +12,14 @@ Candidates = Callable[[Coded], np.ndarray]
 """Fitted models: rows to one prediction (candidates, n) from each."""
 
 _ENOUGH_ROWS = 20_000
-_FEWEST_FOR_TREES = 200
+_ENOUGH_IN_ARM = 1000
+_DOUBT = 3.0
+"""The pull of the weights towards their trust, in rows' worth of squared error."""
 
 
 @dataclass(frozen=True)
 class Folds:
-    """Each row's fold (n,), and the rows that each fold's models learn from."""
+    """Each row's fold (n,), and the rows that each fold's models learn from, in cluster order."""
 
     labels: np.ndarray
     training: tuple[np.ndarray, ...]
@@ -32,10 +33,12 @@ class Folds:
         order = np.lexsort((random.random(len(share)), share))
         labels = (np.argsort(order) % count)[clusters]
         # Large tables are shared out: each fold's models take their own stretch of a random ring.
-        ring, most = random.permutation(len(labels)), max(_ENOUGH_ROWS, len(labels) // count)
+        rarer = min(treated.mean(), 1 - treated.mean())
+        most = max(_ENOUGH_ROWS, len(labels) // count, round(_ENOUGH_IN_ARM / rarer))
+        ring = random.permutation(len(labels))
         turns = [np.roll(ring, -fold * len(ring) // count) for fold in range(count)]
-        training = [turn[labels[turn] != fold] for fold, turn in enumerate(turns)]
-        return cls(labels, tuple(np.sort(rows[:most]) for rows in training))
+        training = [turn[labels[turn] != fold][:most] for fold, turn in enumerate(turns)]
+        return cls(labels, tuple(r[np.argsort(clusters[r], kind="stable")] for r in training))
 
     def held_out(self, by_fold: np.ndarray) -> np.ndarray:
         """From predictions (folds, n), each row's (n,) by the models that never saw it."""
@@ -53,20 +56,25 @@ class Blend:
     @classmethod
     def fit(
         cls,
-        learn: Callable[[int, np.ndarray], Candidates],
+        models: list[Candidates],
         rows: Coded,
         folds: Folds,
         target: np.ndarray,
         multiplier: np.ndarray | float = 1.0,
+        trust: tuple[float, ...] | None = None,
     ) -> "Blend":
-        """Call `learn(fold, training rows)`; weigh by the loss (target − multiplier·prediction)²."""
-        models = tuple(learn(fold, training) for fold, training in enumerate(folds.training))
+        """Weigh each fold's `models` by the other folds' loss, (target − multiplier·prediction)².
+
+        Where that loss cannot tell the candidates apart, their weights follow the leading entries
+        of `trust`, or are equal.
+        """
         members = [np.flatnonzero(folds.labels == fold) for fold in range(len(models))]
         parts = [model(rows.take(own)) for model, own in zip(models, members, strict=True)]
         candidates = np.hstack(parts)[:, np.argsort(np.concatenate(members))]
         errors = target - multiplier * candidates
-        weights = np.array([_simplex(np.delete(errors, own, axis=1)) for own in members])
-        return cls(models, weights, np.einsum("nc,cn->n", weights[folds.labels], candidates))
+        shares = np.array(trust[: len(errors)]) if trust else np.ones(len(errors))
+        weights = np.array([_simplex(np.delete(errors, own, axis=1), shares) for own in members])
+        return cls(tuple(models), weights, np.einsum("nc,cn->n", weights[folds.labels], candidates))
 
     def by_fold(self, rows: Coded) -> np.ndarray:
         """Each fold's prediction (folds, n)."""
@@ -75,36 +83,11 @@ class Blend:
         )
 
 
-def boost(
-    rows: Coded, residuals: np.ndarray, multiplier: np.ndarray | None, seed: int
-) -> Callable[[Coded], np.ndarray]:
-    """Boosted trees g that lower (residuals − multiplier·g)². They stop soon if nothing is left."""
-    if len(rows) < _FEWEST_FOR_TREES:
-        return lambda new: np.zeros(len(new))
-    scale = float(residuals.std()) or 1.0
-    trees = HistGradientBoostingRegressor(
-        learning_rate=0.15,
-        max_iter=80,
-        max_leaf_nodes=12,
-        min_samples_leaf=max(20, len(rows) // 200),
-        early_stopping=True,
-        validation_fraction=0.2,
-        n_iter_no_change=4,
-        tol=1e-4,
-        random_state=seed,
-    )
-    if multiplier is None:
-        trees.fit(rows.ranks(), residuals / scale)
-    else:
-        trees.fit(rows.ranks(), residuals / scale / multiplier, sample_weight=multiplier**2)
-    return lambda new: scale * trees.predict(new.ranks())
-
-
-def _simplex(errors: np.ndarray) -> np.ndarray:
+def _simplex(errors: np.ndarray, trust: np.ndarray) -> np.ndarray:
     """Weights (c,), at least 0 and summing to 1, with the least square of weights @ errors."""
     gram = errors @ errors.T
-    # The small ridge shares the weight among candidates that the data cannot tell apart.
-    gram = gram / (gram.diagonal().min() or 1.0) + 3 * np.eye(len(gram)) / errors.shape[1]
+    ridge = _DOUBT / trust / errors.shape[1]
+    gram = gram / (gram.diagonal().min() or 1.0) + np.diag(ridge)
     root = np.linalg.cholesky(gram)
     weights = nnls(root.T, np.linalg.solve(root, np.ones(len(gram))))[0]
     return weights / weights.sum()

@@ -14,12 +14,13 @@ _KERNELS = {"curve": (1.8, 4), "wiggle": (0.6, 8), "surface": (1.4, 5)}
 _LANDMARKS = 20
 _TREE_BINS = 48
 _TALLEST = 5.0
+_CHANCE_CHI_SQUARE = 15
 _SOFT_STEP = 0.2
 
 
 @dataclass(frozen=True)
 class Step:
-    """A change from 0 to 1 (or back, if not `rising`) after `cell`: at once, or over about one SD."""
+    """A change from 0 to 1 (or back) after `cell`: at once, or over about one SD if `soft`."""
 
     cell: int
     rising: bool = True
@@ -102,6 +103,16 @@ class Coded:
 
     def take(self, rows: np.ndarray) -> "Coded":
         return Coded(self.axes, self.values[rows], self.cells.take(rows, axis=1))
+
+    def relevance(self, signals: list[np.ndarray]) -> np.ndarray:
+        """Shares (d,) that favour the covariates with which the `signals` (n,) vary smoothly."""
+        shares = np.full(len(self.axes), 1e-9)
+        for signal in signals:
+            standard = (signal - signal.mean()) / (signal.std() or 1.0)
+            for index, (axis, cells) in enumerate(zip(self.axes, self.cells, strict=True)):
+                explained = ((axis.smooth @ np.bincount(cells, standard, CELLS)) ** 2).sum()
+                shares[index] += max(explained / len(self) - _CHANCE_CHI_SQUARE, 0) ** 0.25
+        return shares / shares.sum()
 
     def ranks(self) -> np.ndarray:
         """Coarse quantile bins (n, d), which spare boosted trees a sort in every fit."""

@@ -70,6 +70,16 @@ def weigh_groups(moments: Moments, groups: Groups, noise: float, learn_noise: bo
     return Posterior(kept, variances[kept], mean, float(noise))
 
 
+def clustered_squares(scores: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """The variance (k,) of each sum of `scores` (k, n), when rows of a cluster may move together.
+
+    `clusters` (n,) must be sorted.
+    """
+    starts = np.flatnonzero(np.diff(clusters, prepend=-1))
+    totals = np.add.reduceat(scores, starts, axis=1) if len(starts) < len(clusters) else scores
+    return np.einsum("kn,kn->k", totals, totals)
+
+
 def _inverse(precision: np.ndarray) -> np.ndarray:
     lower = lapack.dpotri(np.linalg.cholesky(precision), lower=True)[0]
     return lower + np.tril(lower, -1).T

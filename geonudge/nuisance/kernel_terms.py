@@ -43,7 +43,7 @@ class Term:
     def simpler(self, coefficients: np.ndarray) -> Iterator["Term"]:
         """Terms that might do this fitted one's work for less. Residuals cannot point at them."""
         if self.pooled:
-            for place in np.argsort(-np.abs(coefficients))[:_MOST_UNPOOLED]:
+            for place in np.argsort(-np.abs(coefficients[: len(self.factors)]))[:_MOST_UNPOOLED]:
                 yield Term(self.block, (self.factors[place],))
         elif len(self.factors) > 1:
             for place, (axis, shape) in enumerate(self.factors):

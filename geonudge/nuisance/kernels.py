@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import expit
 
 from geonudge.nuisance.kernel_axes import Axis, Coded
-from geonudge.nuisance.kernel_evidence import Groups, Moments, weigh_groups
+from geonudge.nuisance.kernel_evidence import Groups, Moments, clustered_squares, weigh_groups
 from geonudge.nuisance.kernel_terms import (
     WIDEST,
     Design,
@@ -25,6 +25,7 @@ _ROUNDS = 6
 _NEW_FEATURES = 130
 _LOWEST_SCORE = 5.0
 _MARGIN = 1.0
+_CHANCE_EXCESS = 0.25
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,18 @@ class KernelModel:
 
 
 def fit_kernels(
-    rows: Coded, target: np.ndarray, multipliers: np.ndarray, logistic: bool = False
+    rows: Coded,
+    target: np.ndarray,
+    multipliers: np.ndarray,
+    clusters: np.ndarray,
+    logistic: bool = False,
 ) -> KernelModel:
-    """Fit `target` (n,) with `multipliers` (blocks, n). A logistic model gives log odds."""
+    """Fit `target` (n,) with `multipliers` (blocks, n). A logistic model gives log odds.
+
+    `clusters` (n,) are sorted labels of rows whose errors may be correlated.
+    """
     scale = 1.0 if logistic else float(np.sqrt(np.mean(target**2))) or 1.0
-    search = _Search(rows, target / scale, multipliers, logistic)
+    search = _Search(rows, target / scale, multipliers, clusters, logistic)
     search.refit([])
     for index in range(_ROUNDS):
         before = set(search.coefficients)
@@ -78,10 +86,15 @@ class _Search:
     """The state of one fit."""
 
     def __init__(
-        self, rows: Coded, target: np.ndarray, multipliers: np.ndarray, logistic: bool
+        self,
+        rows: Coded,
+        target: np.ndarray,
+        multipliers: np.ndarray,
+        clusters: np.ndarray,
+        logistic: bool,
     ) -> None:
         self.target, self.multipliers, self.logistic = target, multipliers, logistic
-        self.design = Design.of(rows)
+        self.design, self.clusters = Design.of(rows), clusters
         self.fitted, self.noise = np.zeros(len(rows)), 1.0
         self.covariates = len(rows.axes)
         leading = self._leading_axes()
@@ -90,7 +103,7 @@ class _Search:
         self.interactions = Interactions(self.design, leading)
         self.projections: list[tuple[dict[Term, np.ndarray], Axis]] = []
         self.variances = {Term(block): 1.0 for block in range(len(multipliers))}
-        self.variances[self.lines] = 0.1
+        self.variances |= {replace(self.lines, block=b): 0.1 for b in range(len(multipliers))}
         self.coefficients: dict[Term, np.ndarray] = {}
         self.values: dict[Term, np.ndarray] = {}
         self.refused: set[Term] = set()
@@ -111,14 +124,11 @@ class _Search:
         matrix, weights = np.empty((sizes.sum(), len(root))), self.multipliers * root
         for term, part in zip(terms, np.split(matrix, np.cumsum(sizes)[:-1]), strict=True):
             np.multiply(parts[term], weights[term.block], out=part)
-        outlines = {term.outline(): index for index, term in enumerate(terms)}
-        groups = Groups(
-            sizes,
-            variances=np.array([start[term] for term in terms]),
-            tolls=np.array([term.toll(self.covariates) for term in terms]),
-            rivals=np.array([outlines[term.outline()] for term in terms]),
-        )
         moments = Moments(matrix @ matrix.T, matrix @ response, response @ response, len(root))
+        matrix *= self.residuals() / root
+        expected = moments.gram.diagonal() * np.mean((self.residuals() / root) ** 2)
+        inflation = clustered_squares(matrix, self.clusters), expected
+        groups = self._groups({term: start[term] for term in terms}, sizes, *inflation)
         posterior = weigh_groups(moments, groups, self.noise, learn_noise=not self.logistic)
         kept = [terms[index] for index in np.flatnonzero(posterior.kept)]
         pieces = np.split(posterior.coefficients, np.cumsum(sizes[posterior.kept])[:-1])
@@ -128,6 +138,25 @@ class _Search:
         self.values = {term: self.coefficients[term] @ parts[term] for term in kept}
         self.fitted = np.sum([self.multipliers[t.block] * self.values[t] for t in kept], axis=0)
         self.refused = set(terms) - set(kept)
+
+    def _groups(
+        self, start: dict[Term, float], sizes: np.ndarray, found: np.ndarray, expected: np.ndarray
+    ) -> Groups:
+        """The terms' tolls, raised where their scores vary more (m,) than independent rows' would.
+
+        That is so with clustered or heavy-tailed errors, where the likelihood overstates evidence.
+        """
+        edges = np.cumsum(sizes) - sizes
+        excess = np.add.reduceat(found, edges) / (np.add.reduceat(expected, edges) + 1e-300)
+        excess = np.maximum(excess - _CHANCE_EXCESS, 1)
+        tolls = np.array([term.toll(self.covariates) for term in start])
+        outlines = {term.outline(): index for index, term in enumerate(start)}
+        return Groups(
+            sizes,
+            variances=np.array(list(start.values())),
+            tolls=excess * tolls + (excess - 1) * sizes / 2,
+            rivals=np.array([outlines[term.outline()] for term in start]),
+        )
 
     def propose(self, project: bool) -> list[Term]:
         """The most promising new terms, up to a budget of features."""

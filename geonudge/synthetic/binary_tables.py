@@ -14,7 +14,7 @@ Surface = Callable[[np.ndarray], np.ndarray]
 
 @dataclass(frozen=True)
 class BinaryTable:
-    """Rows drawn from Y = baseline(X) + effect(X)·T + noise. All are (n,) but covariates, (n, d)."""
+    """Rows of Y = baseline(X) + effect(X)·T + noise. Covariates are (n, d), the rest (n,)."""
 
     outcome: np.ndarray
     treated: np.ndarray
