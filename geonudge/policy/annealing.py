@@ -28,7 +28,7 @@ def anneal(units: Units, bounds: Bounds, prices: Prices, coolest: float | None =
     if units.zone is not None and (np.diff(units.zone) < 0).any():
         units = units.take(np.argsort(units.zone, kind="stable"))
     warm = prices.vector.any()
-    temperature = float(prices.scan(units).margin.mean()) / 2 if warm else prices.scale / 4
+    temperature = float(prices.scan(units).margin.mean()) / 10 if warm else prices.scale / 4
     final = max(coolest or 0, prices.scale * TIE_WIDTH / len(units))
     temperature, failures = max(temperature, final), 0
     while True:
@@ -221,7 +221,7 @@ def _newton(
     force = np.where(free, -gradient, stiffness * held)
     blocks = moments.measures[1:] + stiffness[shared:].reshape(-1, 3, 1) * np.eye(3)
     both = np.concatenate([links, force[shared:].reshape(-1, 3, 1)], axis=2)
-    solved = np.linalg.solve(blocks, both).reshape(-1, shared + 1)
+    solved = (np.linalg.inv(blocks) @ both).reshape(-1, shared + 1)
     passed = links.reshape(-1, shared).T @ solved
     step = np.linalg.solve(
         top + np.diag(stiffness[:shared]) - passed[:, :-1], force[:shared] - passed[:, -1]

@@ -121,7 +121,7 @@ class Gatherer:
         value = float(scan.surplus.clip(0) @ units.sizes() + usage @ prices.vector)
         return Haul(marginal, self.share, usage, value, supply)
 
-    def total(self, hauls: Iterable[Haul], room: int) -> Haul | None:
+    def total(self, hauls: Iterable[Haul], room: int) -> Haul:
         """The sum of all tiles' hauls, thinned as they come so as to keep at most `room` rows."""
         parts: list[Units] = []
         share, held, value = self.share, 0, 0.0
@@ -136,7 +136,7 @@ class Gatherer:
                     parts[place] = self._thinned(part, share)
                 held = sum(map(len, parts))
         if not parts:
-            return None
+            raise InputError("There are no units to allocate. Give at least one tile.")
         marginal = Units.join(parts)
         parts.clear()
         return Haul(ordered(marginal), share, _steady(usage), value, _steady(supply))

@@ -14,12 +14,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from geonudge.errors import ConvergenceError, InputError
+from geonudge.errors import ConvergenceError, GeonudgeError
 from geonudge.policy.annealing import anneal
 from geonudge.policy.band import Band, Gatherer, Haul, hopeful, measured, ordered
 from geonudge.policy.limits import Bounds, Limits
 from geonudge.policy.prices import Prices
-from geonudge.policy.settling import CLOSE_ENOUGH, Settlement, settle
+from geonudge.policy.settling import CLOSE_ENOUGH, Settlement, impossible, settle
 from geonudge.policy.units import Units, drawn
 
 __all__ = ["Allocation", "Limits", "Prices", "Units", "allocate", "allocate_chunks"]
@@ -30,6 +30,7 @@ BAND_BYTES = 64 << 20
 _TILE_ROWS = 1 << 17
 _DIRECT_CELLS = 200_000
 _MOST_SWEEPS = 12
+_MOST_MISSES = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,7 +92,7 @@ def allocate(
     prices = anneal(narrow, guarded, prices)
     settled = settle(narrow, guarded, prices)
     if not settled.holds:
-        raise _conflict(bounds, settled.usage, prices)
+        raise _refusal(bounds, settled.usage, prices)
     return _departures(narrow, settled, prices, prices)
 
 
@@ -131,52 +132,45 @@ def _largest_first(units: Units, count: float, prices: Prices) -> Allocation:
 def _by_sweeps(
     sample: Units, share: float, sweep: Sweep, bounds: Bounds, prices: Prices, beta: float | None
 ) -> Allocation:
+    """Sweep until the whole band fits in memory and its settlement is close to the best plan."""
     if not bounds.limited.any():
         return _rule_alone(prices)
     sample = ordered(sample.take(hopeful(sample, bounds, prices.gamma)))
     prices = anneal(sample, bounds.scaled(share), prices, beta)
-    before, caution = np.full(len(sample), -1), 4.0
+    before, found, misses = np.full(len(sample), -1), None, 0
     zones = len(bounds.table(bounds.high))
     room = max(BAND_BYTES // (4 * sample.gains.shape[1] + 28), 250 * zones)
-    found, refusals = None, 0
     for stream in range(2, 2 + _MOST_SWEEPS):
-        band, expected = _band(sample, before, prices, zones, caution)
-        gather = Gatherer(
-            prices, bounds, band, min(1, 1.5 * room * share / max(expected, 1)), stream
-        )
+        band, held = _band(sample, before, prices, zones, caution=4 * 2**misses)
+        share = min(1, 1.5 * room * share / max(held, 1))
+        gather = Gatherer(prices, bounds, band, share, stream)
         haul = gather.total(sweep(gather), room)
-        if haul is None:
-            return _rule_alone(prices)
         bounds.check_floors(haul.supply)
         rule, sample, share = prices, haul.marginal, haul.share
         before = rule.scan(sample).choice
-        marginal_usage = bounds.usage(sample, before)
-        # The exact totals say how far off the rule is, so a thinned band need only price the change.
-        rest = (
-            bounds.guarded(sample, haul.supply).less(haul.usage).scaled(share).less(-marginal_usage)
-        )
+        used = bounds.usage(sample, before)
+        # The totals say exactly how far off the rule is, so a thinned band prices only the change.
+        slack = bounds.guarded(sample, haul.supply).less(haul.usage)
+        rest, usage = slack.scaled(share).less(-used), haul.usage
         prices = anneal(sample, rest, rule)
         if share < 1:
-            continue
-        settled = settle(sample, rest, prices, haul.value - _value(sample, before, rule))
-        if settled.holds:
-            found = _departures(sample, settled, prices, rule)
-            shortfall = _value(sample, before, rule) - _value(sample, settled.choice, rule)
-            shortfall += rest.unspent(marginal_usage, rule.vector)
-            if shortfall <= CLOSE_ENOUGH * abs(haul.value):
-                return found
-        refusals, caution = refusals + 1, caution * 2
-        if refusals == 3:
+            misses += impossible(sample, rest, prices)
+        else:
+            value = _value(sample, before, rule)
+            settled = settle(sample, rest, prices, haul.value - value)
+            usage, misses = usage - used + settled.usage, misses + 1
+            if settled.holds:
+                found = _departures(sample, settled, prices, rule)
+                # By duality, no plan gains more than the rule plus the worth of the rule's slack.
+                gained = _value(sample, settled.choice, rule) - value
+                shortfall = rest.unspent(used, rule.vector) - gained
+                if shortfall <= settled.shortfall + CLOSE_ENOUGH * abs(haul.value):
+                    break
+        if misses == _MOST_MISSES:
             break
-    if found is not None:
-        return found
-    if np.isfinite(bounds.low).any():
-        usage = haul.usage - marginal_usage + (settled.usage if share >= 1 else marginal_usage)
-        raise _conflict(bounds, usage, prices)
-    raise ConvergenceError(
-        f"After {stream - 1} passes, a limit is still exceeded by "
-        f"{bounds.excess(haul.usage).max():,.6g}. Give a larger or more even sample."
-    )
+    if found is None:
+        raise _refusal(bounds, usage, prices)
+    return found
 
 
 def _band(
@@ -210,8 +204,13 @@ def _departures(units: Units, settled: Settlement, prices: Prices, rule: Prices)
     return Allocation(prices, rule, units.index[rows], settled.choice[rows])
 
 
-def _conflict(bounds: Bounds, usage: np.ndarray, prices: Prices) -> InputError:
+def _refusal(bounds: Bounds, usage: np.ndarray, prices: Prices) -> GeonudgeError:
     """Name the floors and caps that are broken, or whose prices pull against each other."""
+    if not np.isfinite(bounds.low).any():
+        return ConvergenceError(
+            f"The prices did not settle: a cap is exceeded by {bounds.excess(usage).max():,.6g}. "
+            "Give a larger sample, drawn evenly from all the units."
+        )
     floors = np.flatnonzero((usage < bounds.low) | (prices.vector < 0))
     caps = np.flatnonzero((usage > bounds.high) | (prices.vector > 0))
     urgency = -np.abs(prices.vector) - np.where(bounds.excess(usage) > 0, np.inf, 0)

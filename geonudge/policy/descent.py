@@ -60,7 +60,8 @@ class Descent:
         cost = 4 + atoms / 12 + (0.5 * atoms**2 / rows if atoms > 100 else 0)
         self.renewal = cost if atoms <= _MOST_CURVED_ATOMS else np.inf
         self.curvature, self.passes, self.radius = curvature, 0, 24.0
-        self.history: list[tuple[np.ndarray, np.ndarray]] = []
+        self.history: list[tuple[np.ndarray, np.ndarray, float]] = []
+        self.stride = 0.0
         self.inverse: tuple[np.ndarray, np.ndarray] | None = None
         self.point = self._visit(prices[self.used] / temperature)
 
@@ -137,34 +138,34 @@ class Descent:
         self.history, self.curvature = [], None
 
     def _remember(self, step: np.ndarray, change: np.ndarray) -> None:
-        self.history = [*self.history[1 - _MEMORY :], (step, change)]
+        bend, length = float(step @ change), float(np.abs(step).max())
+        # Where the dual is flat a step teaches nothing, except that the next may be longer.
+        flat = bend <= 1e-10 * length * self.point.residual
+        self.stride = 4 * length if flat else 0
+        if not flat:
+            self.history = [*self.history[1 - _MEMORY :], (step, change, bend)]
 
     def _direction(self) -> np.ndarray:
         """The L-BFGS two-loop recursion, over the prices that are free to move."""
-        free, columns = self.point.free, np.maximum(self.point.columns, 1e-12 * self.targets)
-        # Scaling by this logarithmic mean turns the gradient into Sinkhorn's log(weight / sum).
-        logs = np.log(columns / self.targets)
-        logs[logs == 0] = 1e-30
+        free, history = self.point.free, self.history
+        if not free.all():
+            masked = [(step * free, change * free) for step, change, _ in history]
+            history = [(s, y, s @ y) for s, y in masked if s @ y > 1e-8 * np.sqrt(s @ s * (y @ y))]
+        # Scaling by this logarithmic mean turns the gradient into Sinkhorn's log(sum / weight).
+        logs = np.log(np.maximum(self.point.columns / self.targets, 1e-12)) + 1e-30
         roots = np.sqrt(self.targets * np.expm1(logs) / logs)
-        pairs = self.history if free.all() else [(s * free, y * free) for s, y in self.history]
-        bends = [
-            (s, y, bend)
-            for s, y in pairs
-            if (bend := s @ y) > 1e-10 * np.abs(s).max() * self.point.residual
-        ]
         direction, weights = -self.point.gradient * free, []
-        for step, change, bend in reversed(bends):
-            weights.append(step @ direction / bend)
+        for step, change, bend in reversed(history):
+            weights.append(step.dot(direction) / bend)
             direction -= weights[-1] * change
         direction = self._uncurved(direction / roots, logs) / roots
-        if bends:
-            _, change, bend = bends[-1]
-            direction *= bend / (change / roots @ self._uncurved(change / roots, logs))
-        if pairs and (not bends or bends[-1][0] is not pairs[-1][0]):
-            # The dual was flat along the last step, so stride out.
-            direction *= max(1, 4 * np.abs(pairs[-1][0]).max() / np.abs(direction).max())
-        for step, change, bend in bends:
-            direction += (weights.pop() - change @ direction / bend) * step
+        if history:
+            scaled = history[-1][1] / roots
+            direction *= history[-1][2] / scaled.dot(self._uncurved(scaled, logs))
+        if self.stride:
+            direction *= max(1, self.stride / np.abs(direction).max())
+        for step, change, bend in history:
+            direction += (weights.pop() - change.dot(direction) / bend) * step
         return direction
 
     def _uncurved(self, vector: np.ndarray, logs: np.ndarray) -> np.ndarray:

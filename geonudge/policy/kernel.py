@@ -75,7 +75,9 @@ class Kernel:
         self.odds = np.empty(gains.shape, terms.dtype)
         self.null_odds = np.empty(rows, terms.dtype)
         self.tops = np.empty(rows, terms.dtype)
+        self.log_weights = np.log(np.where(terms.weights > 0, terms.weights, 1))
         self.base, self.temperature = np.zeros(atoms), np.nan
+        self.workers = min(os.cpu_count() or 1, 8, gains.size // _THREADED_CELLS + 1)
 
     def sums(self, prices: np.ndarray, temperature: float, curvature: bool = False) -> Sums:
         scaling, offsets = self._scaling(prices, temperature)
@@ -129,13 +131,12 @@ class Kernel:
     def _scaling(self, prices: np.ndarray, temperature: float) -> tuple[np.ndarray, Any]:
         """Column factors for the kept exponentials, and the offsets to renew them by, if due."""
         terms, offsets = self.terms, None
-        used = terms.weights > 0
-        wanted = (prices + terms.gamma) / temperature - np.log(np.where(used, terms.weights, 1))
-        drift = np.where(used, self.base - wanted, 0)
+        wanted = (prices + terms.gamma) / temperature - self.log_weights
+        drift = self.base - wanted
         if temperature != self.temperature or np.abs(drift).max() > 0.4 * _DEPTH[terms.dtype]:
             self.base, self.temperature = wanted.astype(terms.dtype), temperature
-            drift = np.where(used, self.base - wanted, 0)
-            offsets = self._repeated(np.where(used, self.base, np.inf))
+            drift = self.base - wanted
+            offsets = self._repeated(np.where(terms.weights > 0, self.base, np.inf))
         return np.exp(drift).astype(terms.dtype), offsets
 
     def _repeated(self, row: np.ndarray) -> np.ndarray:
@@ -182,8 +183,7 @@ class Kernel:
 
     def _each(self, work: Callable[[slice], Any]) -> list[Any]:
         """`work` on every block, in order. NumPy releases the interpreter, so threads help."""
-        workers = min(os.cpu_count() or 1, 8, self.gains.size // _THREADED_CELLS + 1)
-        if workers == 1:
+        if self.workers == 1:
             return [work(rows) for rows in self.blocks]
         results: list[Any] = [None] * len(self.blocks)
         waiting = iter(list(enumerate(self.blocks)))
@@ -192,8 +192,8 @@ class Kernel:
             for place, rows in waiting:
                 results[place] = work(rows)
 
-        with ThreadPoolExecutor(workers - 1) as pool:
-            helpers = [pool.submit(drain) for _ in range(workers - 1)]
+        with ThreadPoolExecutor(self.workers - 1) as pool:
+            helpers = [pool.submit(drain) for _ in range(self.workers - 1)]
             drain()
             for helper in helpers:
                 helper.result()

@@ -122,16 +122,20 @@ class Bounds:
 
     def supply(self, units: Units) -> np.ndarray:
         """The most of each measure that `units` could use, in all and in each zone."""
-        loads = units.loads() * (units.gains.max(axis=1) > -np.inf)
+        loads = units.loads()
+        loads[:, units.gains.max(axis=1) == -np.inf] = 0
         loads[2] *= self.factors.max()
         return self._totals(units, loads)
 
     def _totals(self, units: Units, loads: np.ndarray) -> np.ndarray:
         totals = np.zeros(len(self.high))
         table = self.table(totals)
-        if len(table) > 1:
+        if len(table) > 1 and len(units):
+            # Neighbours mostly share a zone, and summing their runs first is much quicker.
             groups = units.groups()
-            table.T[:] = [np.bincount(groups, load, len(table)) for load in loads]
+            runs = np.flatnonzero(np.append(True, groups[1:] != groups[:-1]))
+            sums = np.add.reduceat(loads, runs, axis=1)
+            table.T[:] = [np.bincount(groups[runs], load, len(table)) for load in sums]
         table[0] = loads.sum(axis=1)
         return totals
 
@@ -175,9 +179,8 @@ class Bounds:
             if low[k] > self.high[k]:
                 raise self.conflict([k], [k])
             raise InputError(
-                f"{self._name(k, 'floor').capitalize()[0]}{self._name(k, 'floor')[1:]} cannot be "
-                f"met: the units there that can be treated make only {supply[k]:,.6g}. "
-                "Lower the floor, or make more of the zone eligible."
+                f"No plan meets {self._name(k, 'floor')}: the units there that can be treated make "
+                f"only {supply[k]:,.10g}. Lower the floor, or make more of the zone eligible."
             )
         atoms = len(self.factors)
         floors = self.table(low).clip(0)
@@ -186,6 +189,9 @@ class Bounds:
 
     def conflict(self, floors: Any, caps: Any) -> InputError:
         """The error for entries `floors` that cannot be met under the entries `caps`."""
+        groups = (np.arange(len(self.high)) - len(self.factors)) // len(MEASURES)
+        involved = set(groups[floors])
+        caps = [k for k in caps if groups[k] <= 0 or groups[k] in involved]
         under = f" together with {self._names(caps, 'cap')}" if len(caps) else ""
         return InputError(
             f"The limits cannot all hold: no plan was found that meets "
@@ -197,7 +203,7 @@ class Bounds:
         return ", ".join(self._name(k, kind) for k in entries[:4]) + more
 
     def _name(self, entry: int, kind: str) -> str:
-        amount = f"{(self.low if kind == 'floor' else self.high)[entry]:,.10g}"
+        amount = f"{(self.low if kind == 'floor' else self.high)[entry]:,.9g}"
         if entry < len(self.factors):
             return f"the cap of {amount} units on nudge {entry + 1}"
         group, measure = divmod(int(entry) - len(self.factors), len(MEASURES))

@@ -194,7 +194,7 @@ class Prices:
             elif load is None:
                 raise InputError(f"The plan limits {name}, but the units have none. Give it.")
             else:
-                charges.append((rates[units.zone] if zoned else rates[-1]) * load)
+                charges.append((rates.take(units.zone) if zoned else rates[-1]) * load)
         return sum(charge for charge in charges[:2] if charge is not None), charges[2]
 
 

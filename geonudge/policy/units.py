@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 MEASURES = ("count", "area", "money")
-_BLOCK_CELLS = 1 << 16  # a block of gains and its temporaries stay in the processor's cache
+_BLOCK_CELLS = 1 << 17  # a block of gains and its temporaries stay in the processor's cache
 
 
 @dataclass(frozen=True, eq=False)
