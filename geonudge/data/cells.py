@@ -40,8 +40,9 @@ def without_gaps(text: pd.Series) -> pd.Series:
 
 def plain_numbers(text: pd.Series) -> np.ndarray | None:
     """Float64 values if every cell is empty or a number as programs write them, else None."""
+    empty = (text == "").fillna(False)
     try:
-        numbers = pc.cast(pa.array(text.mask(text == "")), pa.float64())
+        numbers = pc.cast(pa.array(text.mask(empty) if empty.any() else text), pa.float64())
     except pa.ArrowInvalid:
         return None
     return np.array(numbers, dtype=float)
@@ -87,10 +88,10 @@ def converted(text: pd.Series, mark: str) -> pd.Series:
 
 def decimal_marks(columns: Iterable[pd.Series]) -> frozenset[str]:
     """The decimal marks that some of these cells prove, as 0,5 and 1,234,567 do and 1,234 not."""
-    cells = [trimmed(column) for column in columns]
+    cells = list(columns)
     if not cells:
         return frozenset()
-    text = pd.concat(cells).dropna().str.strip("$€£¥₹%−() ")
+    text = trimmed(pd.concat(cells)).dropna().str.strip("$€£¥₹%−() ")
     point, comma = fits(text, "."), fits(text, ",")
     proofs = {".": point & ~comma, ",": comma & ~point}
     return frozenset(mark for mark, proof in proofs.items() if proof.any())

@@ -58,7 +58,7 @@ class Table:
 
     def numbers(self, name: str) -> np.ndarray:
         """(n,) float64, NaN in the gaps. Yes is 1, no is 0, 5% is 0.05 and dates count days."""
-        return self._numbers(name, "")
+        return self._numbers(self._typed(name), name, "")
 
     def labels(self, name: str) -> pd.Series:
         """(n,) text, missing in the gaps. A whole number has no decimals, however it is stored."""
@@ -81,10 +81,11 @@ class Table:
 
     def values(self, name: str) -> pd.Series:
         """(n,) numbers, or labels if the column holds categories."""
-        if self._holds_categories(name):
+        column = self._typed(name)
+        if _holds_categories(column):
             return self.categories(name)
         remedy = f" If these are categories, write {{column: {name}, categorical: true}}."
-        return pd.Series(self._numbers(name, remedy))
+        return pd.Series(self._numbers(column, name, remedy))
 
     @cached_property
     def _positions(self) -> dict[str, list[int]]:
@@ -103,32 +104,19 @@ class Table:
         )
         return next(iter(marks)) if len(marks) == 1 else None
 
-    def _holds_categories(self, name: str) -> bool:
-        """Whether the text is words, and not numbers with some words or a unit among them."""
-        column = self.column(name)
-        if is_numeric_dtype(column) or is_datetime64_any_dtype(column):
-            return False
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            return True
-        text = _as_text(column)
-        if cells.plain_numbers(text) is not None:
-            return False
-        counts = text.value_counts()
-        levels = cells.without_gaps(pd.Series(counts.index, dtype=cells.TEXT))
-        rows = counts.to_numpy(dtype=int)[levels.index]
-        bare = cells.undecorated(levels)
-        numeric = cells.fits(bare, ".") | cells.fits(bare, ",")
-        numbered = bare.str.match(r"[-+<>~]?\s*\d").sum()
-        measured = bare.str.match(_DATE_OR_MEASURE).sum()
-        return not (
-            cells.yes_no(levels) is not None
-            or 2 * rows[numeric.to_numpy(dtype=bool)].sum() >= rows.sum()
-            or measured > len(levels) / 2
-            or numbered > max(_MOST_NUMBERED_LEVELS, len(levels) / 2)
-        )
+    @property
+    def _points_are_decimal(self) -> bool:
+        return self._decimal_mark == "." or (self._decimal_mark is None and self.delimiter != ";")
 
-    def _numbers(self, name: str, remedy: str) -> np.ndarray:
+    def _typed(self, name: str) -> pd.Series:
+        """The column, converted at Arrow's speed if it is text that needs no second look."""
         column = self.column(name)
+        if not isinstance(column.dtype, pd.StringDtype):
+            return column
+        plain = cells.plain_numbers(column) if self._points_are_decimal else None
+        return column if plain is None else pd.Series(plain, column.index)
+
+    def _numbers(self, column: pd.Series, name: str, remedy: str) -> np.ndarray:
         if is_numeric_dtype(column):
             numbers = column.to_numpy(dtype=float, na_value=np.nan)
         elif is_datetime64_any_dtype(column):
@@ -143,9 +131,6 @@ class Table:
         return self._without_fill(numbers, name)
 
     def _parsed(self, text: pd.Series, name: str, remedy: str) -> np.ndarray:
-        plain = cells.plain_numbers(text)
-        if plain is not None and self._decimal_mark == ".":
-            return plain
         filled = cells.without_gaps(text)
         numbers = cells.yes_no(filled)
         if numbers is None and filled.str.fullmatch(_ISO_DATE).all():
@@ -171,9 +156,11 @@ class Table:
         doubtful = written[bare.str.contains("[.,]")]
         if len(marks) == 1 or doubtful.empty:
             return marks[0]
-        if self._decimal_mark is not None:
-            return self._decimal_mark
-        if self.delimiter != ";" and not bare.str.contains(",").any():
+        has_commas = bare.str.contains(",").any()
+        # Where commas separate cells, one "1,2" elsewhere is too little to make 1.234 thousands.
+        if self._decimal_mark == "," and (has_commas or self.delimiter not in (",", None)):
+            return ","
+        if self._decimal_mark == "." or (self._points_are_decimal and not has_commas):
             return "."
         raise InputError(
             f"{self._cell(doubtful, name)} may have a decimal mark or a thousands separator, and "
@@ -197,9 +184,30 @@ class Table:
             self.notes.append(note)
 
 
+def _holds_categories(column: pd.Series) -> bool:
+    """Whether the text is words, and not numbers with some words or a unit among them."""
+    if is_numeric_dtype(column) or is_datetime64_any_dtype(column):
+        return False
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return True
+    counts = _as_text(column).value_counts()
+    levels = cells.without_gaps(pd.Series(counts.index, dtype=cells.TEXT))
+    rows = counts.to_numpy(dtype=int)[levels.index]
+    bare = cells.undecorated(levels)
+    numeric = cells.fits(bare, ".") | cells.fits(bare, ",")
+    numbered = bare.str.match(r"[-+<>~]?\s*\d").sum()
+    measured = bare.str.match(_DATE_OR_MEASURE).sum()
+    return not (
+        cells.yes_no(levels) is not None
+        or 2 * rows[numeric.to_numpy(dtype=bool)].sum() >= rows.sum()
+        or measured > len(levels) / 2
+        or numbered > max(_MOST_NUMBERED_LEVELS, len(levels) / 2)
+    )
+
+
 def _as_text(column: pd.Series) -> pd.Series:
-    if column.dtype == object:
-        column = column.map(_item_text, na_action="ignore")
+    if column.dtype == object or isinstance(column.dtype, pd.ArrowDtype):
+        column = column.astype(object).map(_item_text, na_action="ignore")
     return cells.trimmed(column)
 
 

@@ -50,18 +50,18 @@ def zip_codes(labels: pd.Series) -> pd.Series:
 
 
 def join(
-    left: Table, key: str, table: Table, table_key: str, field: str
-) -> tuple[np.ndarray, JoinReport]:
-    """(n,) the `field` of `table` for each row of `left`, NaN without a match, and a report."""
+    left: Table, key: str, table: Table, table_key: str, values: pd.Series
+) -> tuple[pd.Series, JoinReport]:
+    """(n,) the `values` of `table`'s rows for each row of `left`, missing without a match."""
     written, listed = left.labels(key), table.labels(table_key)
-    normalised = zip_codes if _ZIP_NAME.search(f"{key} {table_key}") else _plain_keys
+    normalised = zip_codes if _ZIP_NAME.search(f"{key} {table_key}") else plain_keys
     keys = normalised(written)
-    lookup = pd.DataFrame({"key": normalised(listed), "value": table.numbers(field)})
+    lookup = pd.DataFrame({"key": normalised(listed), "value": values})
     lookup = lookup.dropna(subset="key").drop_duplicates()
     repeated = lookup["key"][lookup["key"].duplicated()]
     if len(repeated):
         raise InputError(
-            f"{table.label} gives several values of {field!r} for the {table_key} "
+            f"{table.label} gives several values of {values.name!r} for the {table_key} "
             f"{repeated.iloc[0]!r}. Keep one row for each key. For an IRS file, add "
             "`reader: irs_soi`."
         )
@@ -79,10 +79,10 @@ def join(
         unmatched_keys=tuple(_commonest(written[found < 0])),
         unused=len(lookup) - len(np.unique(found[found >= 0])),
     )
-    return np.append(lookup["value"].to_numpy(), np.nan)[found], report
+    return pd.Series(lookup["value"].array.take(found, allow_fill=True)), report
 
 
-def _plain_keys(labels: pd.Series) -> pd.Series:
+def plain_keys(labels: pd.Series) -> pd.Series:
     """Keys without their case, or the leading zeros that spreadsheets drop."""
     return labels.str.casefold().str.replace(r"^0+(\d+)$", r"\1", regex=True)
 

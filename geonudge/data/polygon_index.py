@@ -63,7 +63,8 @@ class PolygonIndex:
         """Each cell's polygon. No edge crosses a patch of cells, so one test serves the patch."""
         near = np.zeros(self._shape, dtype=bool)
         for some in np.array_split(self._polygons, 1 + len(self._polygons) // 500):
-            edges = shapely.segmentize(shapely.boundary(some), self._step)
+            parts = shapely.get_parts(shapely.get_parts(some))  # A repair can nest collections.
+            edges = shapely.segmentize(shapely.get_rings(parts), self._step)
             near.ravel()[self._cells(*shapely.get_coordinates(edges).T)] = True
         # Between two vertices at most a cell apart, an edge stays among their cells' neighbours.
         patches, count = ndimage.label(~ndimage.maximum_filter(near, size=3))

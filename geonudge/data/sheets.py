@@ -21,6 +21,8 @@ from geonudge.errors import InputError
 HEAD_ROWS = 200
 DELIMITERS = "\t;|,"  # In a tie the comma loses, since it also occurs inside numbers.
 _TOTAL = re.compile(r"(grand )?totals?:?|sum|summe|gesamt", re.IGNORECASE)
+_REMARK = re.compile(r"[*†©\[(]|(sources?|notes?|quelle)\b|.*:|(\S+\s+){3}", re.IGNORECASE)
+_LONGEST_CELL = 2**30  # The csv module's own limit is too short for a polygon in WKT.
 
 Opener = Callable[[], IO[bytes]]
 
@@ -41,6 +43,7 @@ def folded(name: Any) -> str:
 
 def read_delimited(opener: Opener, label: str, wanted: Collection[str]) -> Sheet:
     """Read CSV or TSV. The `wanted` column names help to tell the header from a title."""
+    csv.field_size_limit(_LONGEST_CELL)
     with _text(opener) as stream:
         lines = list(islice(stream, HEAD_ROWS))
     if any("\0" in line for line in lines):
@@ -71,7 +74,10 @@ def read_workbook(opener: Opener, label: str, wanted: Collection[str], name: str
 
     with warnings.catch_warnings(), opener() as file:
         warnings.simplefilter("ignore", UserWarning)  # about styles, which are not read
-        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        try:
+            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError(f"{label} is no valid workbook ({error}). Save it again.") from None
         sheets = {s.title: s for s in book.worksheets if name in (None, s.title)}
         if not sheets:
             raise InputError(f"{label} has no sheet {name!r}. Choose from {book.sheetnames}.")
@@ -98,7 +104,10 @@ def _text(opener: Opener) -> IO[str]:
 
 def _sheet_rows(sheet: Any) -> Iterable[list[str]]:
     sheet.reset_dimensions()  # Some programs declare a wrong size, which would cut the table.
-    return ([_cell_text(cell) for cell in row] for row in sheet.iter_rows(values_only=True))
+    for row in sheet.iter_rows(values_only=True):
+        # Formatting can stretch a row with empty cells to the sheet's last column.
+        width = max((at for at, cell in enumerate(row, 1) if cell is not None), default=0)
+        yield [_cell_text(cell) for cell in row[:width]]
 
 
 def _cell_text(cell: Any) -> str:
@@ -220,15 +229,19 @@ def _rows_equal(cells: pd.DataFrame, values: dict[int, str]) -> pd.DataFrame:
 
 
 def _footer_length(cells: pd.DataFrame) -> int:
-    """How many of the last rows are a lone remark, or a row of totals."""
+    """How many of the last rows are totals or remarks, and not records with little filled in."""
     length = 0
-    for row in cells.tail(HEAD_ROWS).to_numpy(dtype=object)[::-1]:
-        filled = [(position, cell.strip()) for position, cell in enumerate(row) if cell.strip()]
-        position, first = filled[0]
-        prose = re.search(r"[^\W\d]{2}.*[\s:]|\s.*[^\W\d]{2}|^[^\W\d]{4,}$", first)
-        remark = len(row) > 1 and len(filled) == 1 and position < 2 and prose
-        total = _TOTAL.fullmatch(first) and (cells.iloc[:, position] == row[position]).sum() == 1
-        if not (remark or total):
+    for back in range(1, min(len(cells), HEAD_ROWS)):
+        filled = [(at, cell.strip()) for at, cell in enumerate(cells.iloc[-back]) if cell.strip()]
+        position, text = filled[0]
+        above = cells.iloc[:-back, position]
+        if _TOTAL.fullmatch(text) and not (above.str.strip() == text).any():
+            length = back
+        elif len(filled) > 1 or cells.shape[1] == 1:
             break
-        length += 1
+        elif position < 2 and re.search(r"[^\W\d]{4}", text):
+            set_apart = cells.index[-back] > above.index[-1] + 1
+            under_numbers = re.fullmatch(r"[-+\d\s.,]+", above.iloc[0])
+            if set_apart or under_numbers or _REMARK.match(text):
+                length = back
     return length

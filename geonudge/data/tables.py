@@ -1,6 +1,5 @@
 """Tables from files and from memory, read as their clean form would be."""
 
-import csv
 import gzip
 import json
 import os
@@ -11,6 +10,7 @@ from collections.abc import Collection
 from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 
 import pandas as pd
 import pyarrow as pa
@@ -25,7 +25,7 @@ DELIMITED = (".csv", ".tsv", ".tab", ".txt", ".dat", ".psv")
 JSON = (".jsonl", ".ndjson", ".json")
 WORKBOOKS = (".xlsx", ".xlsm")
 PARQUET = (".parquet", ".pq", ".geoparquet")
-_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, csv.Error, pa.ArrowException)
+_DAMAGE = (OSError, EOFError, zlib.error, zipfile.BadZipFile, ParseError, pa.ArrowException)
 
 
 def read_table(
@@ -99,7 +99,10 @@ def _unpacked(path: Path, part: str | None) -> tuple[str, Opener]:
 
 def _open_member(path: Path, name: str) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:  # The member stays readable until it is closed.
-        return archive.open(name)
+        try:
+            return archive.open(name)
+        except RuntimeError as error:
+            raise InputError(f"Cannot unpack {path}: {error}. Unpack it first.") from None
 
 
 def _from_sheet(sheet: Sheet, label: str) -> Table:

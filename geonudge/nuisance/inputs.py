@@ -98,6 +98,17 @@ class Columns:
                 levels[name] = sorted(column.value_counts().index[:MOST_LEVELS], key=str)
         return cls(tuple(frame.columns), levels, medians, frozenset(gappy))
 
+    def to_dict(self) -> dict[str, Any]:
+        """JSON values, when the names and levels are text."""
+        names = {"columns": list(self.columns), "gappy": sorted(self.gappy)}
+        return {**names, "levels": self.levels, "medians": self.medians}
+
+    @classmethod
+    def from_dict(cls, keys: dict[str, Any]) -> "Columns":
+        return cls(
+            tuple(keys["columns"]), keys["levels"], keys["medians"], frozenset(keys["gappy"])
+        )
+
     @property
     def sources(self) -> list[Any]:
         """For each encoded column, the column of X that it came from."""

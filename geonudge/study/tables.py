@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import PurePath
-from typing import Any
+from typing import Any, Literal
 
 from geonudge.study.actions import NUDGE_KINDS
 from geonudge.study.layers import Crs, Input, Layer, is_number
@@ -16,6 +16,8 @@ MAP_SUFFIXES = (
 # Nobody moves a shop by a few metres: a smaller bare number is meant as kilometres or degrees.
 _LEAST_BARE_METRES = 50
 
+ReaderName = Literal["irs_soi", "yelp", "gazetteer"]
+
 
 class Table(Input):
     """A CSV, Parquet, JSON Lines, xlsx or vector file."""
@@ -25,6 +27,8 @@ class Table(Input):
     """The sheet of a workbook that holds several."""
     layer: str | None = None
     """The layer of a vector file that holds several."""
+    reader: ReaderName | None = None
+    """Reads the file as its publisher lays it out."""
 
 
 class Location(Section):
@@ -46,6 +50,8 @@ class Surrounding(Layer):
     """The table's column to join by, if it is not named like `key`."""
     location: Location | None = None
     """The coordinate columns of a gazetteer."""
+    reader: ReaderName | None = None
+    """Reads a gazetteer as its publisher lays it out."""
 
 
 def name_columns(keys: Mapping[str, Any]) -> dict[str, Any]:

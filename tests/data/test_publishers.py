@@ -89,12 +89,12 @@ def test_another_file_is_not_taken_for_the_irs_one(tmp_path):
 def test_real_stores_join_to_the_irs_and_the_gazetteer(real_data):
     stores = read_table(real_data / "points-ny-food-stores/retail_food_stores.csv.gz")
     irs = read_irs_soi(real_data / "irs-soi-zip/ny_2016_state_sheet.csv")
-    values, report = join(stores, "Zip Code", irs, "zip", "people")
+    values, report = join(stores, "Zip Code", irs, "zip", irs.values("people"))
     assert len(values) == 28_472
     assert round(report.matched / report.rows, 3) == 0.989
     assert report.unmatched_keys[0] == "11249"
     gazetteer = read_gazetteer(real_data / "boundaries/2023_Gaz_zcta_national.zip")
     assert len(gazetteer) == 33_791
     assert gazetteer.frame.geometry.iloc[0].coords[0] == (-66.749961, 18.180555)
-    report = join(stores, "Zip Code", gazetteer, "zip", "land_m2")[1]
+    report = join(stores, "Zip Code", gazetteer, "zip", gazetteer.values("land_m2"))[1]
     assert round(report.matched / report.rows, 3) == 0.998
