@@ -185,7 +185,7 @@ class OrthogonalLearner(BaseEstimator):
         treated = sample.treated
         effect = self._effect.held_out
         residuals = self._surprise(sample, propensity) - effect * (treated - propensity)
-        one_sided = np.isclose(propensity[:, None], self._limits, rtol=0, atol=1e-9).any(axis=1)
+        one_sided = np.minimum(propensity - self._limits[0], self._limits[1] - propensity) < 1e-9
         self.held_out_ = HeldOut(
             effect, propensity, residuals, one_sided, treated, sample.clusters, sample.folds.labels
         )

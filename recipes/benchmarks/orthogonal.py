@@ -208,9 +208,7 @@ def coverage(options: argparse.Namespace) -> None:
 
 
 def scale(options: argparse.Namespace) -> None:
-    sizes = (
-        [(6000, 10), (20_000, 60)] if options.quick else [(6000, 10), (100_000, 60), (400_000, 60)]
-    )
+    sizes = [(6000, 10), (25_000, 60), (100_000, 60)][: 2 if options.quick else None]
     rows = ([*size, *score(OrthogonalLearner(), made_up("waves", 0, *size))] for size in sizes)
     print_table("Growth", ["Rows", "Covariates", "MSE", "Seconds"], rows)
 

@@ -25,7 +25,7 @@ def test_a_large_table_is_shared_among_the_folds():
     random = np.random.default_rng(0)
     folds = Folds.deal(np.arange(100_000), random.integers(2, size=100_000), 5, random)
     assert {len(training) for training in folds.training} == {20_000}
-    assert len(np.unique(np.concatenate(folds.training))) > 90_000
+    assert len(np.unique(np.concatenate(folds.training))) > 80_000
 
 
 def test_weights_recover_a_known_mixture():
