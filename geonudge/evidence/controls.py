@@ -1,0 +1,57 @@
+"""Checks that must find nothing: a placebo treatment, control outcomes, and spillover."""
+
+import numpy as np
+
+from geonudge.effects.interval import Interval
+from geonudge.effects.spillover import disc, neighbours_mean
+from geonudge.evidence.rehearsal import Rehearsal
+from geonudge.evidence.trial import Score
+from geonudge.nuisance.layout import REACH
+
+
+def stands_out(interval: Interval, widths: float) -> bool:
+    """Whether the estimate lies more than `widths` half-widths of its 95% interval from 0."""
+    return abs(interval.estimate) > widths * (interval.high - interval.estimate)
+
+
+def placebo(rehearsal: Rehearsal, score: Score) -> Interval:
+    """The plan's value had the treatment been that of units a third of the way across the map.
+
+    Each weight moves with its treatment, whole blocks together, and meets an outcome that this
+    treatment cannot have caused. A value here comes from trends that span the map.
+    """
+    held_out, sample = rehearsal.held_out, rehearsal.sample
+    rows = held_out.rows[np.lexsort((held_out.rows, sample.blocks[0, held_out.rows]))]
+    weights = np.zeros(len(sample))
+    weights[rows] = np.roll(score.weights[rows], len(rows) // 3)
+    left = [
+        sample.outcome[trial.held] - trial.model(trial.state.take(trial.held).typical())
+        for trial in rehearsal.trials
+    ]
+    return held_out.total(weights * held_out.gather([values - values.mean() for values in left]))
+
+
+def control_residual(rehearsal: Rehearsal, name: str) -> np.ndarray:
+    """What the covariates leave (n,) of the control outcome `name`, scaled up for its gaps."""
+    held_out = rehearsal.held_out
+    known = ~np.isnan(rehearsal.sample.controls[name][held_out.rows])
+    left = held_out.gather([stage.controls[name] for stage in rehearsal.fitted.stages])
+    return left / max(float(known.mean()), 1e-9)
+
+
+def spillover(rehearsal: Rehearsal) -> Interval | None:
+    """The outcome's slope in the neighbours' mean treatment, beyond what the model knows.
+
+    With several treatments it is the clearest slope. None for rows, and if the study models it.
+    """
+    sample, held_out = rehearsal.sample, rehearsal.held_out
+    if sample.layout is None or sample.kernel is not None:
+        return None
+    images = sample.layout.image(rehearsal.state.dose.T)
+    slopes = []
+    for around in sample.layout.rows(neighbours_mean(images, disc(REACH, (1, 1)))):
+        novel = held_out.gather(
+            [trial.unexplained(around[trial.held]) for trial in rehearsal.trials]
+        )
+        slopes.append(held_out.total(novel * held_out.residual / (novel @ novel + 1e-300)))
+    return max(slopes, key=lambda slope: abs(slope.estimate) / (slope.standard_error + 1e-300))

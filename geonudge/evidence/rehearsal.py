@@ -1,0 +1,140 @@
+"""Each stage's plan for the sample, made under the same terms as the map, and its score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from geonudge.effects.proposal import Proposal, Rule
+from geonudge.effects.spillover import neighbours_mean
+from geonudge.evidence.stages import Fitted
+from geonudge.evidence.trial import HeldOut, Score, Trial
+from geonudge.nuisance.ratio import MOST_RATIO
+from geonudge.nuisance.sample import Sample
+from geonudge.nuisance.state import State
+from geonudge.policy.budgets import allocate
+from geonudge.policy.limits import Limits
+from geonudge.policy.offers import Menu, Offer, Terms, allowed, valued
+from geonudge.policy.prices import Prices
+from geonudge.policy.projects import StandSums, patches
+from geonudge.policy.stands import pool
+
+# The ratio form of α costs m² gains a held-out unit. Past this many, the direct weight stands alone.
+MOST_COUNTERFACTUALS = 60_000_000
+
+
+@dataclass(frozen=True)
+class Decision:
+    """An offer and each unit's `choice` (n,). `prices` is given if each unit is decided alone."""
+
+    offer: Offer
+    choice: np.ndarray
+    prices: Prices | None
+
+
+@dataclass(frozen=True)
+class RatioWeight:
+    """α on the held-out rows by the ratio model, and how many of its ratios were cut."""
+
+    alpha: np.ndarray
+    used: int
+    clipped: int
+
+
+class Rehearsal:
+    """The stages of `fitted`, ready to plan for `sample` under `terms` and to be scored."""
+
+    def __init__(self, fitted: Fitted, sample: Sample, menu: Menu, terms: Terms) -> None:
+        self.fitted, self.sample, self.menu, self.terms = fitted, sample, menu, terms
+        self.state = fitted.design.observe(sample.treatment, sample.context)
+        self.trials = [
+            Trial(fitted.design, stage.outcome, self.state, sample.outcome, stage.held)
+            for stage in fitted.stages
+        ]
+        self.held_out = HeldOut(sample, self.trials, int(terms.eligible.sum()))
+
+    def offer(self, rule: Rule) -> Offer:
+        """What `rule` offers the sample."""
+        sample, proposal = self.sample, rule.propose(self.state)
+        mask = self._mask if proposal.nudges is None else self._allowed(self.state, proposal)
+        proposal = valued(
+            proposal, self.menu.atoms, self.terms.benefit, sample.layout, sample.kernel
+        )
+        return Offer(proposal, mask & self.terms.eligible)
+
+    def decide(self, offer: Offer, limits: Limits) -> Decision:
+        """The plan for `offer` under `limits`."""
+        units, stand = offer.units(self.terms), self.terms.stand
+        if stand is not None:
+            by_stand, _ = StandSums.of(units, stand).allocate(stand.max() + 1, limits, self.menu)
+            choice = by_stand[stand]
+            taken = offer.allowed[choice, np.arange(len(choice))]
+            return Decision(offer, np.where(taken, choice, -1), None)
+        if self.menu.sizes is not None and self.sample.layout is not None:
+            labels = patches(units, self.sample.layout, self.menu.sizes)
+            pooled = pool(units, labels)
+            by_patch = allocate(pooled, limits, **self.menu.solver).choose(pooled)
+            return Decision(offer, np.append(by_patch, -1)[labels], None)
+        allocation = allocate(units, limits, **self.menu.solver)
+        alone = self.sample.kernel is None and offer.proposal.nudges is None
+        return Decision(offer, allocation.choose(units), allocation.prices if alone else None)
+
+    def score(
+        self,
+        plans: Sequence[np.ndarray],
+        firsts: Sequence[RatioWeight] | None = None,
+        most: int | None = None,
+    ) -> Score:
+        """The held-out score of each stage's nudges (n, d). See `Trial.weigh`."""
+        alphas = [first.alpha for first in firsts] if firsts else [None] * len(plans)
+        return self.held_out.score(
+            [
+                trial.weigh(self._with_neighbours(nudges), alpha, most)
+                for trial, nudges, alpha in zip(self.trials, plans, alphas, strict=True)
+            ]
+        )
+
+    def ratio_weights(self, decisions: Sequence[Decision]) -> list[RatioWeight] | None:
+        """α = Σ_ξ π(ξ | T − ξ, X)·η_ξ − 1 for each stage, where the ratio model can give it."""
+        design, cells = self.fitted.design, len(self.held_out.rows) * len(self.menu.atoms) ** 2
+        if design.ratio is None or design.lumpy or cells > MOST_COUNTERFACTUALS:
+            return None
+        if any(decision.prices is None for decision in decisions):
+            return None
+        pairs = zip(self.fitted.stages, decisions, strict=True)
+        return [self._ratio_weight(stage.rule, stage.held, decision) for stage, decision in pairs]
+
+    def _ratio_weight(self, rule: Rule, held: np.ndarray, decision: Decision) -> RatioWeight:
+        ratio, atoms = self.fitted.design.ratio, self.menu.atoms
+        assert ratio is not None and decision.prices is not None
+        state, terms = self.state.take(held), self.terms.take(held)
+        alpha, used, clipped = -1.0 * (decision.choice[held] >= 0), 0, 0
+        for index in np.unique(decision.choice[decision.choice >= 0]):
+            source = state.nudged(-atoms[index])
+            proposal = valued(rule.propose(source), atoms, terms.benefit)
+            offer = Offer(proposal, self._allowed(source, proposal) & terms.eligible)
+            arrivals = np.flatnonzero(decision.prices.choose(offer.units(terms)) == index)
+            weights = ratio(state.take(arrivals), atoms[index])
+            alpha[arrivals] += weights
+            used, clipped = (
+                used + len(arrivals),
+                clipped + int((weights > 0.999 * MOST_RATIO).sum()),
+            )
+        return RatioWeight(alpha, used, clipped)
+
+    @cached_property
+    def _mask(self) -> np.ndarray:
+        return allowed(self.fitted.design, self.menu, self.state, self.menu.atoms)
+
+    def _allowed(self, state: State, proposal: Proposal) -> np.ndarray:
+        return allowed(self.fitted.design, self.menu, state, proposal.options(self.menu.atoms))
+
+    def _with_neighbours(self, nudges: np.ndarray) -> np.ndarray:
+        layout, kernel = self.sample.layout, self.sample.kernel
+        if layout is None or kernel is None:
+            return nudges
+        around = layout.rows(neighbours_mean(layout.image(nudges.T), kernel)).T
+        return np.hstack(
+            [nudges, np.where(np.abs(around) > 1e-9 * np.abs(nudges).max(), around, 0)]
+        )

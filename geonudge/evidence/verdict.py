@@ -1,0 +1,172 @@
+"""All the evidence on a plan, and whether it is enough."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from geonudge.effects.interval import Interval
+from geonudge.evidence import controls
+from geonudge.evidence.overlap import Explained, overlap
+from geonudge.evidence.rehearsal import Rehearsal
+from geonudge.evidence.rivals import Rivals
+from geonudge.evidence.sensitivity import Sensitivity
+from geonudge.evidence.trial import Score
+from geonudge.policy.limits import Limits
+
+# A control fails when it is this many half-widths from 0, and this large beside the plan's effect.
+# At one half-width, sound plans would fail each control once in twenty times.
+CONTROL_WIDTHS, CONTROL_SIZE = 1.4, 0.15
+SPILLOVER_WIDTHS = 1.7
+LITTLE_VARIANCE = 0.1
+_RIVALS = {
+    "random": "Choosing at random",
+    "highest_outcome": "Treating the highest predicted outcome first",
+    "highest_treatment": "Treating the highest current treatment first",
+    "drawn": "The plan you drew",
+}
+
+
+@dataclass
+class Assessment:
+    """A plan's held-out `effect`, in the outcome's units and sign, and what else was found.
+
+    `reasons` say why the plan is inconclusive; `notes` do not change the verdict.
+    """
+
+    effect: Interval
+    evidence: dict[str, Any] = field(default_factory=dict)
+    reasons: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def verdict(self) -> str:
+        return "inconclusive" if self.reasons else "supported"
+
+
+def assess(
+    rehearsal: Rehearsal, limits: Limits, sign: int = 1, drawn: np.ndarray | None = None
+) -> Assessment:
+    """Score the plan under `limits`, and run every check.
+
+    `sign` is −1 if the user's outcome is to fall. `drawn` (n, d) is a plan to compare with.
+    """
+    menu, terms, held_out = rehearsal.menu, rehearsal.terms, rehearsal.held_out
+    decisions = [
+        rehearsal.decide(rehearsal.offer(stage.rule), limits) for stage in rehearsal.fitted.stages
+    ]
+    firsts = rehearsal.ratio_weights(decisions)
+    score = rehearsal.score([d.offer.nudges(d.choice, menu.atoms) for d in decisions], firsts)
+    gain = held_out.interval(score)
+    level = held_out.by_block_size(score).index(gain)
+    blocks = {"count": held_out.block_counts[level], "size_m": rehearsal.sample.block_sizes[level]}
+    found = Assessment(gain.times(sign), {"blocks": blocks})
+    gain = _check_controls(found, rehearsal, score, gain, sign)
+
+    explained = Explained.of(rehearsal.sample)
+    treated = float(np.mean([np.mean(decision.choice >= 0) for decision in decisions]))
+    found.evidence["overlap"], reasons = overlap(rehearsal, score, firsts, treated, explained)
+    found.reasons += reasons
+    supported = decisions[0].offer.allowed.any(axis=0).sum() / max(terms.eligible.sum(), 1)
+    _check_gain(found, gain, treated, supported)
+
+    alpha = score.weights[held_out.rows] * len(held_out.rows)
+    sensitivity = Sensitivity.of(found.effect.estimate, held_out.residual[held_out.rows], alpha)
+    found.evidence["sensitivity"] = sensitivity.figures(explained)
+    _check_spillover(found, rehearsal, sign)
+    if supported:
+        rivals = Rivals(rehearsal, sign)
+        price = terms.area if limits.money is None else terms.cost
+        found.evidence["comparisons"] = rivals.comparisons(decisions, price, drawn)
+        found.evidence["curves"] = rivals.curves(decisions)
+        found.notes += [
+            f"{_RIVALS[name]} does as well as this plan, as far as the held-out data can tell."
+            for name, comparison in found.evidence["comparisons"].items()
+            if comparison["as_good"] and not found.reasons
+        ]
+    return found
+
+
+def _check_gain(found: Assessment, gain: Interval, treated: float, supported: float) -> None:
+    figures, effect = found.evidence["overlap"], found.effect
+    if figures["consumed_by"] is not None and figures["variance_left"] < LITTLE_VARIANCE:
+        found.notes.append(
+            f"The covariates leave only {figures['variance_left']:.1%} of the treatment's variance; "
+            f"{figures['consumed_by']!r} takes the most. If it measures the treatment itself, "
+            "remove it."
+        )
+    if not supported:
+        reason = (
+            "No eligible unit has a nudge that the data support and the bounds allow. "
+            "Try smaller nudges, and check the bounds and masks."
+        )
+    elif not treated:
+        reason = (
+            "The held-out plan treats nothing: no nudge is predicted to help within the limits."
+        )
+    elif gain.low <= 0:
+        reason = (
+            f"On held-out data the plan changes the outcome by {effect.estimate:+.3g}, and its 95% "
+            f"interval, {effect.low:+.3g} to {effect.high:+.3g}, does not show a gain."
+        )
+    else:
+        return
+    found.reasons.insert(0, reason)
+
+
+def _check_controls(
+    found: Assessment, rehearsal: Rehearsal, score: Score, gain: Interval, sign: int
+) -> Interval:
+    """Record the controls. Returns the gain that counts: what lies beyond the shuffled image's."""
+    held_out, sample = rehearsal.held_out, rehearsal.sample
+    results: dict[str, Any] = found.evidence.setdefault("controls", {})
+
+    def record(name: str, value: Interval, scale: float, failure: str) -> None:
+        large = abs(value.estimate) > CONTROL_SIZE * abs(gain.estimate) * scale
+        failed = large and controls.stands_out(value, CONTROL_WIDTHS)
+        results[name] = value.to_dict() | {"passed": not failed}
+        found.reasons += [failure.format(value.estimate)] * failed
+
+    record(
+        "placebo",
+        controls.placebo(rehearsal, score).times(sign),
+        1,
+        "A placebo failed: with the treatment shifted to other units, the plan still shows an "
+        "effect of {:+.3g}. A trend that the covariates miss may be at work; add it as a covariate.",
+    )
+    alone = replace(score, gains=0 * score.gains)
+    if "negative_control" in sample.controls:
+        left = controls.control_residual(rehearsal, "negative_control")
+        record(
+            "negative_control",
+            held_out.interval(alone, left),
+            left.std() / (held_out.residual.std() + 1e-300),
+            "The negative control failed: the plan seems to change it by {:+.3g}, which it cannot. "
+            "Something that the covariates miss drives both it and the treatment.",
+        )
+    if "shuffled_image" in sample.controls:
+        left = controls.control_residual(rehearsal, "shuffled_image")
+        arithmetic = held_out.interval(alone, left)
+        if arithmetic.estimate > 0:
+            whole, gain = found.effect, held_out.interval(score, held_out.residual - left)
+            found.effect = gain.times(sign)
+            (found.notes if gain.low > 0 else found.reasons).append(
+                f"The outcome shares an image with the treatment. Of the plan's apparent effect of "
+                f"{whole.estimate:+.3g}, arithmetic alone gives {sign * arithmetic.estimate:+.3g}, "
+                "as shuffling the later image shows. Only the rest is counted."
+            )
+        passed = arithmetic.estimate <= 0 or gain.low > 0
+        results["shuffled_image"] = arithmetic.times(sign).to_dict() | {"passed": passed}
+    return gain
+
+
+def _check_spillover(found: Assessment, rehearsal: Rehearsal, sign: int) -> None:
+    slope = controls.spillover(rehearsal)
+    if slope is not None:
+        detected = controls.stands_out(slope, SPILLOVER_WIDTHS)
+        found.evidence["spillover"] = slope.times(sign).to_dict() | {"detected": detected}
+        if detected:
+            found.notes.append(
+                "The data show spillover: the neighbours' treatment predicts a pixel's outcome too. "
+                "This plan counts only a pixel's own. Add `spillover: {radius: ...}` to count both."
+            )

@@ -1,0 +1,110 @@
+"""How treatment was given out: its mean and spread at each context."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from geonudge.nuisance.network import Network, tensor
+from geonudge.nuisance.training import Schedule, train
+
+WIDTHS = (16, 16)
+# The spread at one context differs from the overall one by a factor of e^±1.2 at most.
+MOST_LOG_SPREAD = 1.2
+LEAST_CHANCE = 1e-3
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A linear fit, and a network for what it leaves and for the spread.
+
+    The linear part keeps the residual exact where covariates nearly fix the treatment.
+    """
+
+    slopes: np.ndarray
+    level: np.ndarray
+    scale: np.ndarray
+    network: Network
+
+    @classmethod
+    def fit(
+        cls, dose: np.ndarray, context: np.ndarray, folds: np.ndarray, seed: int, device: str
+    ) -> "Assignment":
+        """From doses (n, d) and contexts (n, p). Fold 0 stops the training and sets the scale."""
+        inputs = tensor(context, device)
+        network = Network.new(inputs, [*WIDTHS, 2 * dose.shape[1]], 1, seed)
+        inputs = network.standardise(inputs)
+        slopes = _ridge(inputs, tensor(dose, device), torch.from_numpy(folds == 0).to(device))
+        slopes = (slopes / network.scale[:, None]).cpu().numpy()
+        left = dose - context @ slopes
+        level, scale = left.mean(axis=0), left.std(axis=0) + 1e-6 * dose.std(axis=0)
+        target = tensor((left - level) / scale, device)
+
+        def loss(net: Network, rows: torch.Tensor) -> torch.Tensor:
+            mean, spread = net.head(net.hidden(inputs[rows])).chunk(2, dim=2)
+            square, spread = (target[rows] - mean).square(), _bounded(spread, torch)
+            return (square + 0.2 * (square.detach() * (-2 * spread).exp() + 2 * spread)).sum(2)
+
+        network = train(network, loss, folds, Schedule.for_rows(len(dose), 0.5), seed)
+        return cls(slopes, level, scale, network)
+
+    def expect(self, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and SD (n, d) of the dose."""
+        mean, spread = np.split(self.network.predict(context)[0], 2, axis=1)
+        usual = context @ self.slopes + (self.level + self.scale * mean)
+        return usual, self.scale * np.exp(_bounded(spread, np))
+
+
+@dataclass(frozen=True)
+class Propensity:
+    """The chance of a yes/no treatment."""
+
+    network: Network
+
+    @classmethod
+    def fit(
+        cls, dose: np.ndarray, context: np.ndarray, folds: np.ndarray, seed: int, device: str
+    ) -> "Propensity":
+        inputs, target = tensor(context, device), tensor(dose, device)
+        network = Network.new(inputs, [*WIDTHS, 1], folds.max() + 1, seed)
+        network.layers[-1][:, -1] = target.mean().logit()
+        inputs = network.standardise(inputs)
+
+        def loss(net: Network, rows: torch.Tensor) -> torch.Tensor:
+            logits = net.head(net.hidden(inputs[rows]))
+            return binary_cross_entropy_with_logits(logits, target[rows], reduction="none")[..., 0]
+
+        return cls(train(network, loss, folds, Schedule.for_rows(len(dose), 0.5), seed))
+
+    def expect(self, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and SD (n, 1) of the treatment."""
+        logits = self.network.predict(context).mean(axis=0)
+        chance = expit(logits).clip(LEAST_CHANCE, 1 - LEAST_CHANCE)
+        return chance, np.sqrt(chance * (1 - chance))
+
+
+def _bounded(log_spread: Any, library: Any) -> Any:
+    return MOST_LOG_SPREAD * library.tanh(log_spread / MOST_LOG_SPREAD)
+
+
+def _ridge(inputs: torch.Tensor, targets: torch.Tensor, held: torch.Tensor) -> torch.Tensor:
+    """Slopes (p, d), each column with the penalty that does best on the `held` rows."""
+    targets = targets - targets.mean(0)
+    grams, moments = zip(
+        *(
+            (inputs[rows].T @ inputs[rows], inputs[rows].T @ targets[rows])
+            for rows in (~held, held)
+        ),
+        strict=True,
+    )
+    values, vectors = torch.linalg.eigh(grams[0].double())
+    penalties = len(inputs) * torch.logspace(-5, 3, 9, device=inputs.device)
+    shrunk = (vectors.T @ moments[0].double()) / (values.clamp_min(0) + penalties[:, None])[
+        ..., None
+    ]
+    slopes = (vectors @ shrunk).float()
+    best = (slopes * (grams[1] @ slopes - 2 * moments[1])).sum(1).argmin(0)
+    return slopes[best, :, torch.arange(len(best))].T
