@@ -167,10 +167,8 @@ class OrthogonalLearner(BaseEstimator):
         self.converged_ = self.history_[0].moment <= _ALARM * self.history_[0].chance
         half = (random.permutation(clusters.max() + 1) % 2 == 0)[clusters]
         while not self.converged_ and len(self.history_) <= self.rounds:
-            game, before = (
-                Game(features, logit(first), treated, effect, clusters),
-                (propensity, effect),
-            )
+            before = propensity, effect
+            game = Game(features, logit(first), treated, effect, clusters)
             self._tilts = np.array([game.play(t, half, self.slack) for t in folds.training])
             propensity = self._tilted(first, folds.held_out(self._tilts @ features))
             effect = self._fit_effect(sample, propensity)

@@ -76,8 +76,12 @@ def clustered_squares(scores: np.ndarray, clusters: np.ndarray) -> np.ndarray:
     `clusters` (n,) must be sorted.
     """
     starts = np.flatnonzero(np.diff(clusters, prepend=-1))
-    totals = np.add.reduceat(scores, starts, axis=1) if len(starts) < len(clusters) else scores
-    return np.einsum("kn,kn->k", totals, totals)
+    if 1 < len(starts) < len(clusters):
+        # A few large clusters share any real signal, which must not count as their noise.
+        sizes = np.diff(starts, append=len(clusters))
+        scores = np.add.reduceat(scores, starts, axis=1) - np.outer(scores.mean(axis=1), sizes)
+        scores *= (len(starts) / (len(starts) - 1)) ** 0.5
+    return np.einsum("kn,kn->k", scores, scores)
 
 
 def _inverse(precision: np.ndarray) -> np.ndarray:

@@ -174,14 +174,15 @@ class _Search:
             if score < _LOWEST_SCORE or spent > _NEW_FEATURES:
                 break
             for term in terms:
-                known = term in proposed or term in self.variances or term in self.refused
-                # A projection is itself a fit: as a line it would bring its noise in for free.
-                if not known and not any(
-                    a >= self.covariates and s == "line" for a, s in term.factors
-                ):
+                if term not in proposed and self._is_open(term):
                     proposed[term] = None
                     spent += self.design.size(term)
         return list(proposed)
+
+    def _is_open(self, term: Term) -> bool:
+        # A projection is itself a fit: as a line it would bring its noise in for free.
+        refits = any(axis >= self.covariates and shape == "line" for axis, shape in term.factors)
+        return not (refits or term in self.variances or term in self.refused)
 
     def _project(self) -> list[Term]:
         """Terms that bend each block's linear trend, or the sum of its terms in one covariate.

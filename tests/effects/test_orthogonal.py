@@ -121,6 +121,12 @@ def test_clustered_noise_widens_the_interval_and_is_not_learnt():
     assert model.effect(x).std() < 0.3
 
 
+def test_a_few_large_groups_do_not_hide_what_varies_inside_them(table):
+    blocks = np.arange(4000) % 8
+    model = OrthogonalLearner().fit(table.outcome, table.treated, table.covariates, blocks)
+    assert error(model.effect(table.covariates), table.effect) < 0.05 * table.effect.var()
+
+
 def test_frames_with_text_gaps_and_reordered_columns():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(
