@@ -47,7 +47,8 @@ def gather_features(
     moves: pd.DataFrame | None,
     cost: Cost | None,
 ) -> Features:
-    name, notes = "projects", []
+    name = "projects"
+    notes: list[str] = []
     if summary["kind"] != "raster":
         if moves is None:
             raise ValueError("A table's plan needs its treated rows, as `moves`.")

@@ -24,9 +24,8 @@ _RULES = {
 _CONTROLS = {
     "placebo": (
         "Does a fake treatment show an effect?",
-        "The treatment was shifted to other places, where it cannot have caused anything, and the "
-        "estimate was repeated. An effect here would mean that the method finds effects by chance "
-        "or in broad patterns of the map.",
+        "The treatment was shifted to other places or rows, where it cannot have caused anything, "
+        "and the estimate was repeated. An effect here would point to a hidden trend.",
     ),
     "negative_control": (
         "Does it seem to change what it cannot?",
@@ -133,13 +132,20 @@ def _controls(summary: Summary) -> Iterator[Finding]:
         question, explanation = _CONTROLS[name]
         yield Finding(
             question,
-            "No: the test finds nothing that would explain the plan's effect."
-            if control["passed"]
-            else f"Yes: it finds {span(control)} where there should be nothing.",
+            _control_answer(name, control),
             explanation,
             Bars(tuple(bars), label),
             "passed" if control["passed"] else "failed",
         )
+
+
+def _control_answer(name: str, control: Summary) -> str:
+    if name == "shuffled_image":
+        rest = "The plan's gain lies beyond it." if control["passed"] else "No clear gain is left."
+        return f"Arithmetic alone gives {span(control)}. {rest}"
+    if control["passed"]:
+        return "No: the test finds nothing that would explain the plan's effect."
+    return f"Yes: it finds {span(control)} where there should be nothing."
 
 
 def _overlap(summary: Summary) -> Iterator[Finding]:
@@ -203,12 +209,13 @@ def _sensitivity(summary: Summary) -> Iterator[Finding]:
 def _spillover(summary: Summary) -> Iterator[Finding]:
     spillover = _evidence(summary, "spillover")
     if is_complete(spillover):
+        label = f"Change in {summary['outcome']['name']} for each unit more nearby"
         yield Finding(
             "Does treating one place affect its neighbours?",
             "Yes, the data show it." if spillover["detected"] else "The data show no sign of it.",
             "The plan credits a place with its neighbours' gain only if the study sets a "
             "spillover radius. Where there is spillover, set one.",
-            Bars((Bar("Neighbours' treatment", *_ends(spillover)),), "Effect on the outcome"),
+            Bars((Bar("Neighbours' treatment", *_ends(spillover)),), label),
             "caution" if spillover["detected"] else "passed",
         )
 

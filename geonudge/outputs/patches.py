@@ -19,6 +19,8 @@ Cost = Callable[[Window], np.ndarray]
 
 MOST_PATCHES = 20_000
 MOST_EDGES = 4_000_000
+"""Pixel edges that are traced. Beyond it, outlines follow a thinner grid."""
+_JOINING_COST = 15  # an edge of a patch that spans blocks takes this many times as long
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,9 @@ def find_patches(store: Store, nudges: Sequence[str], cost: Cost | None) -> Patc
     ranks = np.arange(1, len(listed) + 1)
     rank_of_patch = np.zeros(patch_count, "int32")
     rank_of_patch[listed.index] = ranks
-    step = max(1, int(np.ceil(np.sqrt(listed["edges"].sum() / MOST_EDGES))))
+    joined = np.bincount(patch)[listed.index] > 1
+    work = listed["edges"] @ np.where(joined, _JOINING_COST, 1)
+    step = max(1, int(np.ceil(np.sqrt(work / MOST_EDGES))))
     ranked = _ranked_blocks(store, grid, pieces.index.to_numpy(), rank_of_patch[patch])
     table = listed[["area_ha", "cost", *means, "units"]].reset_index(drop=True)
     table[means] = table[means].div(table["units"], axis=0)

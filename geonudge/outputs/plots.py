@@ -148,7 +148,8 @@ def _draw_image(axes: Axes, values: np.ndarray, scale: Scale, extent: Any, units
     )
     axes.set_axis_off()
     # Inches from the middle of the map's lower edge, whatever the map's shape.
-    inches = axes.figure.dpi_scale_trans + ScaledTranslation(0.5, 0, axes.transAxes)
+    frame: Any = axes.transAxes
+    inches = axes.figure.dpi_scale_trans + ScaledTranslation(0.5, 0, frame)
     slot = axes.inset_axes((-1.5, -0.2, 3, 0.11), transform=inches)
     bar = axes.figure.colorbar(image, slot, location="bottom")
     bar.set_label(units)

@@ -23,7 +23,7 @@ from geonudge.outputs.report import render_report
 from geonudge.outputs.styles import raster_style
 from geonudge.outputs.survey import Maps, Thumbnail, survey
 from geonudge.outputs.vectors import EXPORTS, write_csv, write_geopackage
-from geonudge.outputs.webmap import WebMap, build_map, thumbnail_side
+from geonudge.outputs.webmap import build_map, thumbnail_side
 
 Write = Callable[[str, Callable[[Path], object]], None]
 
@@ -66,7 +66,7 @@ def publish(
 
         # GDAL compresses without the GIL, which tracing outlines mostly holds.
         side = thumbnail_side(summary, context or {})
-        layers = plan_layers(summary) if maps else []
+        layers = plan_layers(summary)
         drawn = [beside.submit(_write_map, write, maps, layer, side) for layer in layers if maps]
         features = gather_features(store, summary, projects, zones, moves, cost)
         skipped = _write_tables(write, features, exports)
@@ -76,9 +76,7 @@ def publish(
         thumbnails = [future.result() for future in drawn]
 
         def write_report(path: Path) -> None:
-            web: WebMap | None = None
-            if maps:
-                web = build_map(maps, summary, thumbnails, features, context or {})
+            web = build_map(maps, summary, thumbnails, features, context or {}) if maps else None
             path.write_text(render_report(summary, features, web), "utf-8")
 
         write("report.html", write_report)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 from bokeh import models
+from bokeh.core.types import ID
 from bokeh.embed import json_item
 from bokeh.plotting import figure
 from bokeh.resources import Resources
@@ -32,12 +33,13 @@ class Table:
 
 
 def render_report(summary: Summary, features: Features, web: WebMap | None) -> str:
-    plots = [json_item(web.plot, "map")] if web else []
+    plots = [json_item(web.plot, ID("map"))] if web else []
 
     def embed(chart: Lines) -> str:
         """The id of the element that the chart will be drawn in."""
-        plots.append(json_item(_line_chart(chart), f"chart{len(plots)}"))
-        return f"chart{len(plots) - 1}"
+        target = ID(f"chart{len(plots)}")
+        plots.append(json_item(_line_chart(chart), target))
+        return target
 
     zones = features.zones
     return render(
@@ -89,7 +91,7 @@ def _line_chart(chart: Lines) -> Any:
     plot.axis.minor_tick_line_color = None
     plot.axis.major_label_text_font_size = "12px"
     plot.xaxis.formatter = models.NumeralTickFormatter(format="0.[0]%")
-    plot.x_range.range_padding = 0.04
+    plot.x_range = models.DataRange1d(range_padding=0.04)
     plot.hspan(y=0, line_color=INK)
     if chart.marker is not None:
         plot.vspan(x=chart.marker, line_color=INK, line_width=1)

@@ -86,7 +86,7 @@ def _write_geoparquet(path: Path, table: gpd.GeoDataFrame) -> None:
     table.to_parquet(path, index=False)
 
 
-EXPORTS: dict[str, tuple[str, Callable[[Path, gpd.GeoDataFrame], None]]] = {
+EXPORTS: dict[str, tuple[str, Callable[..., None]]] = {
     "geojson": ("geojson", _write_geojson),
     "geoparquet": ("parquet", _write_geoparquet),
     "kml": ("kml", _write_kml),

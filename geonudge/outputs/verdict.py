@@ -53,7 +53,8 @@ def main_figures(summary: Summary) -> list[Figure]:
         figures.append(
             Figure(f"Predicted change in {outcome}", predicted, f"{each}; untested here")
         )
-    elif is_complete(effect := summary.get("effect")):
+    elif is_complete(summary.get("effect")):
+        effect = summary["effect"]
         if summary["verdict"] == "supported":
             detail = f"{each}; 95% interval {span(effect)}"
             figures.append(Figure(f"Change in {outcome}", _signed(effect["estimate"]), detail))

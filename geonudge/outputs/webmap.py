@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from bokeh import models
+from bokeh.models.annotations.legends import ScaleBar
 from bokeh.plotting import figure
 
 from geonudge.data.grid import Grid
@@ -103,8 +104,8 @@ def _frame(grid: Grid) -> Any:
         name="map",
         sizing_mode="stretch_both",
         # The page fits these to the frame's shape.
-        x_range=(0, width),
-        y_range=(-height, 0),
+        x_range=models.Range1d(start=0, end=width),
+        y_range=models.Range1d(start=-height, end=0),
         tools=[models.PanTool(), zoom],
         active_scroll=zoom,
         toolbar_location=None,
@@ -112,7 +113,7 @@ def _frame(grid: Grid) -> Any:
         outline_line_color=None,
     )
     plot.axis.visible = plot.grid.visible = False
-    bar = models.ScaleBar(
+    bar = ScaleBar(
         range=plot.x_range,
         unit="m",
         location="bottom_left",
@@ -195,7 +196,7 @@ def _ranked(plot: Any, grid: Grid, table: pd.DataFrame) -> None:
         outlines.selection_glyph = outlines.glyph.clone(**chosen)
     first = np.arange(min(_NUMBERED, len(table)))
     source.data["label"] = [str(rank) for rank in table["rank"]]
-    view = models.CDSView(filter=models.IndexFilter(first.tolist()))
+    view = models.CDSView(filter=models.IndexFilter(indices=first.tolist()))
     badge = {"source": source, "view": view, "name": "shapes"}
     disc = {"size": 19, "fill_color": "white", "line_color": INK, "selection_fill_color": "#ffd400"}
     plot.scatter("x", "y", nonselection_alpha=1, **disc, **badge)

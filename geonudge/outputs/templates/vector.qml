@@ -37,12 +37,12 @@
   </renderer-v2>
   <labeling type="simple">
     <settings>
-      <text-style fieldName="{{ label }}" isExpression="1" fontSize="9" textColor="{{ colour }},255"
-          textOpacity="1" allowHtml="0">
+      <text-style fieldName="{{ label }}" isExpression="1" fontSize="9" fontWeight="75"
+          textColor="{{ colour }},255" textOpacity="1" allowHtml="0">
         <text-buffer bufferDraw="1" bufferSize="0.8" bufferColor="255,255,255,255" bufferOpacity="1"/>
       </text-style>
       <placement placement="{{ 2 if kind == 'LineString' else 0 }}" placementFlags="10"/>
-      <rendering drawLabels="1"/>
+      <rendering drawLabels="1" obstacle="0" displayAll="{{ 0 if zones else 1 }}"/>
     </settings>
   </labeling>
 </qgis>
