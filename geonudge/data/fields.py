@@ -8,9 +8,12 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from geonudge.data.cells import TEXT
+from geonudge.data.conversions import converted
 from geonudge.data.locations import cartesian
 from geonudge.data.locators import Gazetteer, Polygons
-from geonudge.study import Layer, Study
+from geonudge.data.rasters import RasterSampler
+from geonudge.data.readers import label_text
+from geonudge.study import Layer
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,10 +32,11 @@ class FeatureField:
 
 @dataclass(frozen=True, eq=False)
 class DistanceField:
-    """Metres to the nearest feature: 0 inside a polygon."""
+    """Metres to the nearest feature, 0 inside a polygon, as the `layer`'s keys convert them."""
 
     outlines: KDTree
     areas: Polygons | None
+    layer: Layer
 
     def read(self, lonlat: np.ndarray) -> np.ndarray:
         metres = np.where(np.isnan(lonlat).any(axis=1), np.nan, 0)
@@ -40,20 +44,17 @@ class DistanceField:
         if self.areas is not None:
             outside &= self.areas.locate(lonlat) < 0
         metres[outside] = self.outlines.query(cartesian(lonlat[outside]))[0]
-        return metres
+        return converted(pd.Series(metres), self.layer).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
 class RasterField:
     """The value of the pixel under a point."""
 
-    layer: Layer
-    study: Study
+    sampler: RasterSampler
 
     def read(self, lonlat: np.ndarray) -> np.ndarray:
-        from geonudge.data.rasters import sample_raster
-
-        return sample_raster(self.layer, self.study, *lonlat.T).astype(float)
+        return self.sampler(*lonlat.T)
 
 
 Field = FeatureField | DistanceField | RasterField
@@ -78,13 +79,13 @@ def covers(field: Field, lonlat: np.ndarray) -> np.ndarray:
     return ~np.isnan(field.read(lonlat))
 
 
-def feature_field(
-    locator: Polygons | Gazetteer, values: pd.Series, fill: float | None = None
-) -> FeatureField:
-    """The field in which each feature has its one of `values`, and other ground has `fill`."""
+def feature_field(locator: Polygons | Gazetteer, values: pd.Series, layer: Layer) -> FeatureField:
+    """The field in which each feature has its one of `values`, and other ground has any `fill`."""
+    if layer.values is not None:
+        return FeatureField(locator, np.append(values, 0))
     if pd.api.types.is_numeric_dtype(values):
-        return FeatureField(locator, np.append(values, np.nan if fill is None else fill))
-    outside = pd.Series([None if fill is None else f"{fill:.15g}"], dtype=values.dtype)
+        return FeatureField(locator, np.append(values, converted(pd.Series([np.nan]), layer)))
+    outside = pd.Series([None if layer.fill is None else label_text(layer.fill)], dtype=TEXT)
     codes, labels = pd.factorize(pd.concat([values, outside]))
     return FeatureField(locator, np.where(codes < 0, np.nan, codes), tuple(labels))
 
@@ -93,7 +94,7 @@ def labels_of(field: Field, values: np.ndarray) -> pd.Series:
     """(n,) the categories that a field's values stand for."""
     codes, distinct = pd.factorize(values)
     known = field.labels if isinstance(field, FeatureField) else None
-    names = [f"{value:.15g}" if known is None else known[int(value)] for value in distinct]
+    names = [label_text(value) if known is None else known[int(value)] for value in distinct]
     return pd.Series(pd.array(names, dtype=TEXT).take(codes, allow_fill=True))
 
 

@@ -74,8 +74,8 @@ class Places:
 
     def allowed(self, lonlat: np.ndarray) -> np.ndarray:
         """(n,) whether each point is inside every `eligible` layer and no `exclude` layer."""
-        masks = [read_fields(fields, lonlat) for fields in (self.eligible, self.exclude)]
-        return passes(*masks, count=len(lonlat))
+        eligible, exclude = read_fields(self.eligible, lonlat), read_fields(self.exclude, lonlat)
+        return passes(eligible, exclude, len(lonlat))
 
 
 def open_places(study: Study, reader: RowReader, encoding: dict[str, Any] | None) -> Places:

@@ -1,7 +1,7 @@
 """A table's covariates as finite numbers, in the same channels on every later table."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from geonudge.errors import InputError
 from geonudge.nuisance.inputs import MOST_LEVELS, Columns
 from geonudge.study import Layer, Study
 
+Kind = Literal["continuous", "indicator", "position"]
 _COPY_SHARE = 0.8  # Stated ZIP codes and those of the polygons agree in most rows, not all.
 
 
@@ -25,7 +26,7 @@ class Covariate:
     name: str
     layer: Layer
     values: pd.Series
-    kind: str = "continuous"
+    kind: Kind = "continuous"
 
     def fit(self) -> dict[str, Any]:
         """The JSON-able encoding."""
@@ -36,14 +37,14 @@ class Covariate:
         kind = "numbers" if pd.api.types.is_numeric_dtype(self.values) else "categories"
         return {"kind": kind, **Columns.fit(self._frame()).to_dict()}
 
-    def encode(self, encoding: dict[str, Any]) -> tuple[np.ndarray, dict[str, str]]:
+    def encode(self, encoding: dict[str, Any]) -> tuple[np.ndarray, dict[str, Kind]]:
         """(n, c) float32, and the kind of each channel by its name."""
         if encoding["kind"] == "tags":
             features = tags.encode_tags(self.values, encoding)
             names = [f"{self.name}_{axis + 1}" for axis in range(features.shape[1])]
             return features, dict.fromkeys(names, "continuous")
         columns = Columns.from_dict(encoding)
-        kinds = {}
+        kinds: dict[str, Kind] = {}
         for name in columns.columns:
             if name in columns.levels:
                 kinds |= {f"{name}={level}": "indicator" for level in columns.levels[name]}

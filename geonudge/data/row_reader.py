@@ -70,7 +70,8 @@ class RowReader:
             if swapped_hits > _SWAP_EVIDENCE * hits and not (may_miss and mingle):
                 raise InputError(
                     f"the layer holds {hits:,} of {len(probes):,} points tried from "
-                    f"{self.table.label}, but {swapped_hits:,} with x and y exchanged. {SWAP_REMEDY}"
+                    f"{self.table.label}, but {swapped_hits:,} with x and y exchanged. "
+                    + SWAP_REMEDY
                 )
             if not (hits or may_miss or covers(field, points).any()):
                 raise InputError(

@@ -18,6 +18,9 @@ from geonudge.data.row_reader import RowReader
 from geonudge.data.table_sources import Source, TableSources
 from geonudge.errors import InputError
 from geonudge.study import Layer, Study
+from geonudge.study.section import suggest
+
+_LONLAT = ("longitude", "latitude")
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,11 +69,16 @@ class Rows:
 
     def inputs(self) -> list[dict[str, Any]]:
         """{name, role, path, sha256} of every input."""
-        return [record for source in self._sources for record in source.records()]
+        return [source.record() for source in self._sources]
 
 
 def open_rows(study: Study, encoding: dict[str, Any] | None = None) -> Rows:
     """Read a table study. With an earlier table's `encoding`, the channels are that table's."""
+    if encoding and ("places" not in encoding or (encoding["places"] is None) == study.moves):
+        raise InputError(
+            "the models were fitted on another kind of study (rasters, columns or moves). "
+            "Give a study of the same kind, or run this one anew."
+        )
     reader = _open_reader(study)
     count = len(reader.table)
     treatment = _treatment(study, reader, must_vary=encoding is None)
@@ -80,7 +88,7 @@ def open_rows(study: Study, encoding: dict[str, Any] | None = None) -> Rows:
     covariates = read_covariates(study, reader, around, encoding and encoding["covariates"])
     encoded = encode_covariates(covariates, count, encoding and encoding["covariates"])
     zones, zone_names, zone_shapes = _zones(study, reader)
-    masks = (
+    eligible, exclude = (
         [reader.mask(mask, role) for mask in getattr(study, role) if mask.column or not places]
         for role in ("eligible", "exclude")
     )
@@ -90,8 +98,8 @@ def open_rows(study: Study, encoding: dict[str, Any] | None = None) -> Rows:
     by_role = {
         "treatment": dict(zip(_LONLAT if places else study.treatment, treatment.T, strict=True)),
         "outcome": outcome,
-        "covariate": {covariate.name: covariate.values for covariate in covariates},
-        "surrounding": around,
+        "covariates": {covariate.name: covariate.values for covariate in covariates},
+        "surroundings": around,
     }
     return Rows(
         treatment=treatment,
@@ -109,7 +117,7 @@ def open_rows(study: Study, encoding: dict[str, Any] | None = None) -> Rows:
         compare=_compare(study, reader),
         zones=zones,
         zone_names=zone_names,
-        eligible=passes(*masks, count=count),
+        eligible=passes(eligible, exclude, count),
         trainable=passes(within, [], count),
         lonlat=reader.lonlat,
         places=places,
@@ -122,23 +130,32 @@ def open_rows(study: Study, encoding: dict[str, Any] | None = None) -> Rows:
 
 
 def inspect_rows(rows: Rows) -> dict[str, Any]:
-    """Each column's range and share of gaps, and a ledger of the rows lost, each counted once."""
+    """Each column's range and share of gaps, and a ledger of the rows dropped.
+
+    The ledger's reasons are exclusive, and add up to `total` less `eligible`.
+    """
     tests = {"no treatment" if rows.places is None else "no coordinates": _gaps(rows.treatment)}
-    if rows.places is not None:
-        tests["no surroundings"] = _gaps(rows.places.describe(rows.treatment))
-    tests |= {"no cost": _gaps(rows.cost), "no benefit": _gaps(rows.benefit)}
-    tests["ineligible"] = ~rows.eligible
-    tests["planned for, but outside train_within"] = ~rows.trainable
-    tests["planned for, but no outcome"] = _gaps(rows.outcome)
+    unknown = _gaps(rows.places.describe(rows.treatment) if rows.places else None)
+    tests |= {
+        "no surroundings": unknown,
+        "no cost": _gaps(rows.cost),
+        "no benefit": _gaps(rows.benefit),
+    }
+    tests["masked out"] = ~rows.eligible
     left, ledger = np.ones(len(rows), dtype=bool), []
     for reason, lost in tests.items():
         if (left & lost).any():
             ledger.append({"reason": reason, "units": int((left & lost).sum())})
         left &= ~lost
-    return {"layers": list(rows.layers), "ledger": ledger}
-
-
-_LONLAT = ("longitude", "latitude")
+    trainable = rows.trainable & ~_gaps(rows.treatment) & ~_gaps(rows.outcome)
+    return {
+        "layers": list(rows.layers),
+        "ledger": ledger,
+        "total": len(rows),
+        "eligible": int(left.sum()),
+        "trainable": 0 if rows.outcome is None else int((trainable & ~unknown).sum()),
+        "sampled": False,
+    }
 
 
 def _gaps(values: np.ndarray | None) -> np.ndarray:
@@ -211,6 +228,10 @@ def _zones(study: Study, reader: RowReader) -> tuple[np.ndarray | None, tuple[st
     labels = reader.values(study.zones, "zones", "zones", "categories")
     shapes = None if study.zones.column else reader.sources.shapes(study.zones)
     names = sorted(labels.dropna().unique()) if shapes is None else list(shapes["name"])
+    limits = study.zones.model_dump(exclude=set(Layer.model_fields)).values()
+    named = {name for limit in limits if isinstance(limit, dict) for name in limit}
+    for name in sorted(named - set(names)):
+        raise InputError(f"zones: there is no zone {name!r}. {suggest(name, names)}")
     return pd.Index(names).get_indexer(labels).astype(np.int32), tuple(names), shapes
 
 

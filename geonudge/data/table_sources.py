@@ -1,7 +1,10 @@
 """Opening the tables and map layers that a table study names, with a record of each."""
 
 import hashlib
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,16 +15,19 @@ from scipy.spatial import KDTree
 from geonudge.data.catalog import resolve
 from geonudge.data.columns import Table
 from geonudge.data.conversions import read_values
+from geonudge.data.features import inputs_of, select_features
 from geonudge.data.fields import DistanceField, Field, RasterField, feature_field
-from geonudge.data.files import checksum, reachable, suffix
+from geonudge.data.files import checksum, is_url, reachable, suffix
 from geonudge.data.joins import JoinReport, join
 from geonudge.data.locations import LONLAT, cartesian, read_lonlat
 from geonudge.data.locators import Gazetteer, Polygons
 from geonudge.data.publishers import READERS
+from geonudge.data.rasters import RasterSampler
 from geonudge.data.readers import is_set
+from geonudge.data.regions import _refuse_overlaps
 from geonudge.data.sources import is_vector
 from geonudge.data.tables import DELIMITED, WORKBOOKS, read_table
-from geonudge.data.vectors import describe, frame_checksum, read_vector, to_lonlat, vector_files
+from geonudge.data.vectors import describe, frame_checksum, read_vector, to_lonlat
 from geonudge.errors import InputError
 from geonudge.study import Layer, Study
 from geonudge.study.tables import Surrounding
@@ -32,20 +38,23 @@ _OUTLINE_SPACING_M, _MOST_OUTLINE_POINTS = 5, 2_000_000
 
 @dataclass(frozen=True)
 class Source:
-    """An input of the study, with its resolved keys."""
+    """A file that the study reads, or an object in memory."""
 
     name: str
     role: str
-    keys: Any
+    item: Any
+    folder: Path
 
-    def records(self) -> list[dict[str, Any]]:
-        """{name, role, path, sha256} for each of its files, or for its object in memory."""
-        sums = {path: checksum(path) for path in vector_files(self.keys)}
-        found = sums or {"<memory>": _memory_checksum(self.keys.data)}
-        return [
-            {"name": self.name, "role": self.role, "path": path, "sha256": sha256}
-            for path, sha256 in found.items()
-        ]
+    def record(self) -> dict[str, Any]:
+        if isinstance(self.item, str):
+            path = self.item.partition("?")[0] if is_url(self.item) else self.item
+            path, sha256 = (
+                path.removeprefix(f"{self.folder.resolve()}{os.sep}"),
+                checksum(self.item),
+            )
+        else:
+            path, sha256 = f"<{type(self.item).__name__} in memory>", _memory_checksum(self.item)
+        return {"name": self.name, "role": self.role, "path": path, "sha256": sha256}
 
 
 @dataclass
@@ -65,9 +74,13 @@ class TableSources:
         return list(dict.fromkeys([*notes, *map(str, self.joins)]))
 
     def resolve(self, keys: Any, name: str, role: str) -> Any:
+        """The keys of a table or vector layer, ready to read, and recorded as an input."""
         keys = resolve(keys, self.study)
-        self.opened.append(Source(name, role, keys))
+        self._record(name, role, inputs_of(keys))
         return keys
+
+    def _record(self, name: str, role: str, items: Iterable[Any]) -> None:
+        self.opened += [Source(name, role, item, self.study.folder) for item in items]
 
     def table(self, keys: TableKeys | Surrounding, wanted: list[str]) -> Table:
         """The table of resolved `keys`."""
@@ -87,27 +100,30 @@ class TableSources:
 
     def field(self, layer: Layer, name: str, role: str, kind: str | None) -> Field:
         """A map layer, to be read at points. For `kind`, see `read_values`."""
-        layer = self.resolve(layer, name, role)
+        layer = resolve(layer, self.study)
+        if not (is_vector(layer) or _is_tabular(layer)):
+            sampler = RasterSampler(layer, self.study)
+            self._record(name, role, sampler.layer.inputs)
+            return RasterField(sampler)
+        self._record(name, role, inputs_of(layer))
         if layer.derive == "distance":
             return _distances(layer)
-        if not (is_vector(layer) or _is_tabular(layer)):
-            return RasterField(layer, self.study)
         features = self._features_of(layer)
         if isinstance(layer, Surrounding) and layer.table is not None:
             values = self._joined(layer, features, name)
+        elif role == "zones":
+            values = _zone_names(features, layer)
         elif layer.field is not None:
             values = read_values(features, layer.field, layer, kind)
         elif kind == "mask":
             values = pd.Series(np.ones(len(features)))
-        elif kind == "categories":
-            values = _numbered(features)
         else:
             columns = ", ".join(map(str, features.frame.columns.drop("geometry", errors="ignore")))
             raise InputError(f"{features.label} needs `field`, to say which to read of: {columns}.")
         if kind == "mask" and (kept := is_set(values.to_numpy())).any() and not kept.all():
             # A polygon that is not set must not hide a larger one that is.
             features, values = replace(features, frame=features.frame[kept]), values[kept]
-        return feature_field(self._locator_of(features, layer), values, layer.fill)
+        return feature_field(self._locator_of(features, layer), values, layer)
 
     def shapes(self, layer: Layer) -> Any:
         """A GeoDataFrame in WGS 84 with one shape for each `name`, or None for a raster."""
@@ -115,10 +131,9 @@ class TableSources:
         if not is_vector(layer):
             return None
         features = self._features_of(layer)
-        names = _numbered(features)
-        if layer.field is not None:
-            names = read_values(features, layer.field, layer, "categories")
-        shapes = features.frame.geometry.to_frame("geometry").assign(name=names.array)
+        names = _zone_names(features, layer).to_numpy()
+        _refuse_overlaps(features.frame.geometry, names, features.label)
+        shapes = features.frame.geometry.to_frame("geometry").assign(name=names)
         return shapes.dissolve("name", sort=False).reset_index().to_crs(LONLAT)
 
     def _features_of(self, layer: Layer) -> Table:
@@ -152,8 +167,10 @@ class TableSources:
         return joined
 
 
-def _numbered(features: Table) -> pd.Series:
-    return pd.Series(np.arange(1, len(features) + 1)).astype("string")
+def _zone_names(features: Table, layer: Layer) -> pd.Series:
+    if layer.field is None:
+        return pd.Series(np.arange(1, len(features) + 1)).astype("string")
+    return features.categories(layer.field).fillna("(unnamed)")
 
 
 def _is_tabular(layer: Layer) -> bool:
@@ -180,18 +197,21 @@ def _locator(features: Table, layer: Layer) -> Polygons | Gazetteer:
 
 
 def _distances(layer: Layer) -> DistanceField:
-    frame = read_vector(layer)
+    frame = select_features(layer)
     outlines = cartesian(to_lonlat(frame, _OUTLINE_SPACING_M, _MOST_OUTLINE_POINTS))
     # Midpoint splits keep queries fast where the points lie along lines.
     tree = KDTree(outlines, balanced_tree=False, compact_nodes=False)
     has_areas = shapely.area(frame.geometry.to_numpy()).any()
-    return DistanceField(tree, Polygons(frame) if has_areas else None)
+    return DistanceField(tree, Polygons(frame) if has_areas else None, layer)
 
 
 def _memory_checksum(data: Any) -> str:
     if hasattr(data, "to_wkb"):
         return frame_checksum(data)
-    frame = data if isinstance(data, pd.DataFrame) else data.rename("values").to_dataframe()
-    nested = frame.select_dtypes(object, exclude="string").columns
-    rows = pd.util.hash_pandas_object(frame.astype(dict.fromkeys(nested, str)))
-    return hashlib.sha256(repr(list(frame)).encode() + rows.to_numpy().tobytes()).hexdigest()
+    if not isinstance(data, pd.DataFrame):
+        from geonudge.data.arrays import array_checksum
+
+        return array_checksum(data)
+    # Lists and dicts in cells have no hash of their own.
+    rows = pd.util.hash_pandas_object(data.apply(lambda c: c.map(str) if c.dtype == object else c))
+    return hashlib.sha256(repr(list(data)).encode() + rows.to_numpy().tobytes()).hexdigest()

@@ -9,7 +9,7 @@ import zlib
 from collections.abc import Collection
 from functools import partial
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, cast
 from xml.etree.ElementTree import ParseError
 
 import pandas as pd
@@ -83,13 +83,13 @@ def _unpacked(path: Path, part: str | None) -> tuple[str, Opener]:
     """The suffix of the file inside any compression, and a way to open its bytes."""
     suffix = path.suffix.lower()
     if suffix == ".gz":
-        return PurePath(path.stem).suffix.lower() or ".csv", partial(gzip.open, path)  # type: ignore[return-value]
+        return PurePath(path.stem).suffix.lower() or ".csv", cast(Opener, partial(gzip.open, path))
     if suffix != ".zip":
-        return suffix, partial(path.open, "rb")
+        return suffix, lambda: path.open("rb")
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
     if any(name.lower().endswith((".shp", ".gpkg")) for name in names):
-        return suffix, partial(path.open, "rb")
+        return suffix, lambda: path.open("rb")
     names = [name for name in names if name.lower().endswith(DELIMITED + JSON + WORKBOOKS)]
     chosen = [name for name in names if part in (None, name)]
     if len(chosen) != 1:
@@ -162,7 +162,7 @@ def _json_records(opener: Opener, label: str) -> list[Any]:
     with opener() as stream:
         text = stream.read().decode("utf-8-sig")
     is_array = text.lstrip().startswith("[")
-    records = []
+    records: list[Any] = []
     for skipped, line in enumerate([text] if is_array else text.split("\n")):
         try:
             parsed = json.loads(line) if line.strip() else {}

@@ -98,6 +98,12 @@ def test_map_masks_apply_to_destinations_and_columns_to_rows():
     assert rows.places.allowed(PROBES).tolist() == [False, False, True, False, False]
 
 
+def test_a_distance_makes_a_mask():
+    near = {"data": ZIPS, "field": "use", "values": "homes", "derive": "distance", "below": 50_000}
+    allowed = open_moves(exclude=near).places.allowed(PROBES[:4])
+    assert allowed.tolist() == [False, False, True, True]
+
+
 def test_an_empty_lake_is_not_taken_for_a_swap():
     shops = pd.DataFrame({"lon": [30.1, 30.3, 30.6], "lat": [30.5, 30.1, 30.2]})
     lake = gpd.GeoDataFrame(geometry=[shapely.box(30.45, 30.05, 30.55, 30.15)], crs=4326)
@@ -137,6 +143,6 @@ def test_new_york_stores(real_data, monkeypatch):
     stated = pd.read_csv(real_data / "points-ny-food-stores/retail_food_stores.csv.gz")["Zip Code"]
     assert (len(rows), np.isnan(rows.lonlat[:, 0]).sum()) == (28_472, 1120)
     assert np.isfinite(code).sum() == 13_263
-    assert round((code == stated).sum() / 13_263, 3) == 0.949
+    assert (code == stated).sum() == 12_571  # as geopandas' spatial join finds
     assert set(by_polygon[code == 10001]) == {4150}
     assert (by_point == by_polygon).sum() > 0.7 * 13_263

@@ -62,6 +62,8 @@ def test_a_new_table_gets_the_same_channels():
     assert second.covariates[1].tolist() == [0] * 5 + [5, 0]
     with pytest.raises(InputError, match=r"fitted with \['kind', 'ward', 'age'\]"):
         open_rows(study(covariates=["age"]), encoding)
+    with pytest.raises(InputError, match="another kind of study"):
+        open_rows(study(treatment="location", location=PLACE), encoding)
 
 
 def test_columns_are_converted_like_layers():
@@ -96,7 +98,8 @@ def test_budgets_and_masks_by_column():
     assert rows.trainable.tolist() == [True, True, False, False, True]
     assert rows.compare[:, 0].tolist() == [3, 0, 5, 6, 7]
     report = inspect_rows(rows)
-    assert [entry["units"] for entry in report["ledger"]] == [1, 3, 1]
+    assert [entry["units"] for entry in report["ledger"]] == [1, 3]
+    assert (report["eligible"], report["trainable"]) == (1, 2)
     assert [report["layers"][0][key] for key in ("low", "high", "missing")] == [1, 5, 0.2]
 
 
@@ -133,6 +136,8 @@ def test_inputs_follow_the_content(tmp_path):
         ({"treatment": ["lat"]}, "'lat' is constant"),
         ({"table": FRAME.assign(gain=np.nan), "outcome": "gain"}, "no value in any row"),
         ({"table": FRAME.assign(age=-1), "benefit": "age"}, "benefit is -1 in row 1"),
+        ({"zones": {"column": "kind", "max_share": {"bars": 0.1}}}, "no zone 'bars'. Did you"),
+        ({"location": PLACE, "zones": DISTRICTS.set_geometry(DISTRICTS.buffer(3e4))}, "overlap"),
         ({"cluster": "lat"}, "needs several values"),
         ({"eligible": DISTRICTS}, "Add `location"),
         ({"eligible": {"column": "kind", "values": "caffe"}}, "Did you mean"),
