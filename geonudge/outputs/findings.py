@@ -59,7 +59,7 @@ def gain_curve(summary: Summary) -> Lines | None:
     if not rules:
         return None
     lines = tuple(
-        Line(*_RULES[rule], _gain(summary, curve["estimate"]), *_gain_band(summary, curve))
+        Line(*_rule(summary, rule), _gain(summary, curve["estimate"]), *_gain_band(summary, curve))
         for rule, curve in ((rule, curves["rules"][rule]) for rule in rules)
     )
     x_label = f"Share of eligible {unit_word(summary)}s treated"
@@ -77,7 +77,7 @@ def findings(summary: Summary) -> list[Finding]:
 def _value(summary: Summary) -> Iterator[Finding]:
     if not is_complete(summary.get("effect")):
         return
-    bar = _gain_bar(summary, summary["effect"], *_RULES["plan"][:2])
+    bar = _gain_bar(summary, summary["effect"], *_rule(summary, "plan")[:2])
     explanation = (
         "The plan was scored on data that played no part in making it. The bar is the 95% "
         "interval: the range of values that these data leave plausible."
@@ -128,7 +128,9 @@ def _controls(summary: Summary) -> Iterator[Finding]:
         if name != "negative_control":
             label = f"Change in {summary['outcome']['name']} ({outcome_units(summary)})"
             if is_complete(summary.get("effect")):
-                bars.insert(0, Bar("This plan", *_ends(summary["effect"]), PLAN_COLOUR))
+                bars.insert(
+                    0, Bar(_rule(summary, "plan")[0], *_ends(summary["effect"]), PLAN_COLOUR)
+                )
         question, explanation = _CONTROLS[name]
         yield Finding(
             question,
@@ -230,6 +232,12 @@ def _stability(summary: Summary) -> Iterator[Finding]:
             "refit chooses are the safest to start with.",
             _share_bars({"Chosen again": share}),
         )
+
+
+def _rule(summary: Summary, name: str) -> tuple[str, str, str]:
+    label, colour, dash = _RULES[name]
+    guess = name == "plan" and summary["verdict"] != "supported"
+    return "The best guess" if guess else label, colour, dash
 
 
 def _evidence(summary: Summary, name: str) -> dict[str, Any]:

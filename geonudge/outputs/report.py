@@ -78,7 +78,7 @@ def _table(table: pd.DataFrame, summary: Summary, most: int) -> Table:
             outcome_units(summary),
             number,
         ),
-        "stability": ("Stability", "of refits agree", percent),
+        "stability": ("Stability", "share of refits", percent),
     }
     names = [name for name in columns if name in table and table[name].notna().any()]
     cells = (map(columns[name][2], table[name].head(most).tolist()) for name in names)
