@@ -15,7 +15,7 @@ import numpy as np
 from geonudge.errors import InputError
 
 _BLOCK_CELLS = 1 << 18
-_THREADED_CELLS = 1 << 21
+_THREADED_CELLS = 3_000_000
 # Logits this far under a row's best count as -inf; the exponential of a lower one is slow.
 _DEPTH = {np.dtype(np.float32): 80.0, np.dtype(np.float64): 600.0}
 
@@ -68,16 +68,18 @@ class Kernel:
 
     def __init__(self, gains: np.ndarray, masses: np.ndarray, terms: Terms, first_row: int = 0):
         self.gains, self.terms, self.first_row = gains, terms, first_row
-        self.masses = masses.astype(terms.dtype, copy=False)
+        self.masses = np.ascontiguousarray(masses, terms.dtype)
         rows, atoms = gains.shape
-        self.step = max(_BLOCK_CELLS // atoms, 16)
+        self.workers = min(os.cpu_count() or 1, 8) if gains.size > _THREADED_CELLS else 1
+        # A float32 sum over more rows than the upper limit would lose too many digits.
+        cells = _BLOCK_CELLS if gains.size > _THREADED_CELLS else _THREADED_CELLS
+        self.step = min(max(cells // atoms, 16), 16_384)
         self.blocks = [slice(at, at + self.step) for at in range(0, rows, self.step)]
         self.odds = np.empty(gains.shape, terms.dtype)
         self.null_odds = np.empty(rows, terms.dtype)
         self.tops = np.empty(rows, terms.dtype)
         self.log_weights = np.log(np.where(terms.weights > 0, terms.weights, 1))
         self.base, self.temperature = np.zeros(atoms), np.nan
-        self.workers = min(os.cpu_count() or 1, 8, gains.size // _THREADED_CELLS + 1)
 
     def sums(self, prices: np.ndarray, temperature: float, curvature: bool = False) -> Sums:
         scaling, offsets = self._scaling(prices, temperature)
@@ -121,6 +123,11 @@ class Kernel:
         self._each(fill)
         self.odds, self.temperature = np.empty_like(self.odds), np.nan
         return plan
+
+    def partitions(self, prices: np.ndarray, temperature: float) -> np.ndarray:
+        """Each row's log normaliser (n,), without the null nudge."""
+        self.sums(prices, temperature)
+        return np.log(np.dot(self.odds, self._scaling(prices, temperature)[0])) + self.tops.astype(float)
 
     def softness(self, prices: np.ndarray, temperature: float) -> float:
         """The chance that two draws from one row's plan differ, judged from a few rows."""

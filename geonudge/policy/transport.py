@@ -1,13 +1,14 @@
 """Optimal transport of units to atoms: the exact program, and its entropic relaxation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, field, replace
+from contextlib import nullcontext
+from functools import partial
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
+from threadpoolctl import threadpool_limits
 
 from geonudge.errors import ConvergenceError, InputError
 from geonudge.policy.descent import Curvature, Descent
@@ -17,6 +18,9 @@ from geonudge.policy.units import hashed
 
 _COOLING = 4.0
 _ROWS_PER_ATOM = 32
+
+# Prices, the temperature to go on at, and the Hessian if one is known.
+_Start = tuple[np.ndarray, float, Curvature | None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,33 +76,60 @@ def solve(
     if beta == 0:
         net = np.asarray(gains, dtype=float) - gamma
         prices, residual, plan = solve_exactly(net, weights, masses, allow_null, max_iter)
-        return Solution(
-            prices, plan is not None, residual, 0, plan.copy if plan is not None else list
-        )
-    picked = _sampled_rows(masses, atoms, everyone=unit_weights is None)
-    sample = np.asarray(gains[picked])
-    spread, magnitude = _extent(sample, picked, weights, gamma, allow_null)
-    single = tol >= 1e-4 and gains.size > 50_000 and magnitude < 4000 * beta and 1e-20 < beta < 1e20
-    terms = Terms(weights, gamma, allow_null, np.dtype(np.float32 if single else np.float64))
-    passes = max_iter or 5000
-    start = np.zeros(atoms), max(spread / 6, beta), None
-    # Threads of the linear algebra library would only compete with those over the blocks.
-    with _thread_pools().limit(limits=1, user_api="blas"):
-        if len(picked) >= _ROWS_PER_ATOM * atoms and 4 * len(picked) <= rows:
-            kernel = Kernel(sample, masses[picked] / masses[picked].sum(), terms)
-            start = _warm_start(kernel, start[1], beta, min(passes, 40)) or start
-        whole = matrix(gains, masses, terms)
-        descent, iterations = _anneal(whole, rows, terms, *start, beta, tol, passes)
+        return Solution(prices, plan is not None, residual, 0, lambda: np.array(plan))
+    terms = Terms(weights, gamma, allow_null, np.dtype(np.float64))
+    # The library's own threads would compete with ours. Finding them pays only on a large matrix.
+    with threadpool_limits(1, "blas") if gains.size > 5e7 else nullcontext():
+        descent, passes = _descend(gains, masses, terms, matrix, beta, tol, max_iter or 5000)
     prices, residual = descent.prices, descent.point.residual
-    return Solution(
-        prices.copy(), residual <= tol, residual, iterations, lambda: whole.plan(prices, beta)
-    )
+    plan = partial(descent.matrix.plan, prices.copy(), beta)
+    return Solution(prices, residual <= tol, residual, passes, plan)
+
+
+def _descend(
+    gains: Any,
+    masses: np.ndarray,
+    terms: Terms,
+    matrix: Callable[[Any, np.ndarray, Terms], Matrix],
+    beta: float,
+    tol: float,
+    most_passes: int,
+) -> tuple[Descent, int]:
+    """Choose the precision and the best start for this shape, and anneal from there."""
+    rows, atoms = gains.shape
+    picked = _sampled_rows(masses, atoms)
+    sample = np.asarray(gains[picked])
+    spread, magnitude = _extent(sample, picked, terms)
+    if tol >= 1e-4 and gains.size > 50_000 and magnitude < 4000 * beta and 1e-20 < beta < 1e20:
+        terms = replace(terms, dtype=np.dtype(np.float32))
+    cold = spread > 40 * beta
+    wide = atoms > 8 * rows and gains.size > 50_000 and matrix is Kernel and not terms.allow_null
+    start: _Start = np.zeros(atoms), spread / 8 if cold else beta, None
+    if len(picked) >= _ROWS_PER_ATOM * atoms and 4 * len(picked) <= rows:
+        kernel = Kernel(sample, masses[picked] / masses[picked].sum(), terms)
+        start = _warm_start(kernel, start[1], beta, min(most_passes, 40)) or start
+    elif wide and cold:
+        start = _flipped_start(gains, masses, terms, beta, tol, most_passes) or start
+    return _anneal(matrix(gains, masses, terms), rows, terms, *start, beta, tol, most_passes)
+
+
+def _flipped_start(
+    gains: np.ndarray, masses: np.ndarray, terms: Terms, beta: float, tol: float, most_passes: int
+) -> _Start | None:
+    """Prices for a wide matrix from its transpose, which is the same problem with fewer prices."""
+    flipped = replace(terms, weights=masses, gamma=0)
+    try:
+        descent, _ = _descend(gains.T, terms.weights, flipped, Kernel, beta, tol, most_passes)
+    except InputError:
+        return None  # the solve on the matrix as given names the right row
+    prices = beta * cast(Kernel, descent.matrix).partitions(descent.prices, beta)
+    return prices - terms.weights @ prices, beta, None
 
 
 def _warm_start(
     sample: Kernel, temperature: float, beta: float, most_passes: int
-) -> tuple[np.ndarray, float, Curvature | None] | None:
-    """Prices, a temperature and a Hessian to start from; None if the sample has no solution.
+) -> _Start | None:
+    """A start from a sample of a tall matrix's rows; None if the sample has no solution.
 
     Cooling stops once few rows are in doubt: past that, a small sample shows only its own noise.
     """
@@ -146,14 +177,9 @@ def _cooler(temperature: float, beta: float) -> float:
     return beta if temperature < 2 * _COOLING * beta else temperature / _COOLING
 
 
-@cache
-def _thread_pools() -> ThreadpoolController:
-    return ThreadpoolController()
-
-
-def _sampled_rows(masses: np.ndarray, atoms: int, everyone: bool) -> np.ndarray:
+def _sampled_rows(masses: np.ndarray, atoms: int) -> np.ndarray:
     """One random row from each of many equal runs of the rows that have weight."""
-    weighted = None if everyone else np.flatnonzero(masses)
+    weighted = None if masses.all() else np.flatnonzero(masses)
     rows = len(masses) if weighted is None else len(weighted)
     count = max(_ROWS_PER_ATOM * atoms, 4096)
     if 4 * count > rows:
@@ -163,10 +189,9 @@ def _sampled_rows(masses: np.ndarray, atoms: int, everyone: bool) -> np.ndarray:
     return picked if weighted is None else weighted[picked]
 
 
-def _extent(
-    sample: np.ndarray, picked: np.ndarray, weights: np.ndarray, gamma: float, allow_null: bool
-) -> tuple[float, float]:
+def _extent(sample: np.ndarray, picked: np.ndarray, terms: Terms) -> tuple[float, float]:
     """The typical gap from a row's best gain to its others, and the size of the best gains."""
+    weights, gamma, allow_null = terms.weights, terms.gamma, terms.allow_null
     gains = sample if weights.all() else sample[:, weights > 0]
     tops = gains.max(axis=1).astype(float) - gamma
     tops = np.maximum(tops, 0) if allow_null else tops
@@ -174,7 +199,7 @@ def _extent(
         row = np.isfinite(tops).argmin()
         raise bad_row(sample[row], picked[row], weights)
     stride = gains.size // 8000 + 1
-    gaps = (tops[::stride, None] + gamma - gains[::stride]).ravel()
+    gaps = (tops[::stride, None] + gamma - gains[::stride, :: gains.shape[1] // 8000 + 1]).ravel()
     gaps = np.sort(gaps[np.isfinite(gaps) & (gaps > 0)])
     spread = max(gaps[len(gaps) // 2] if len(gaps) else 0, tops.mean() if allow_null else 0)
     return float(spread), float(max(np.abs(tops).max() + abs(gamma), spread))

@@ -99,7 +99,7 @@ def compiled_ott(costs: np.ndarray, weights: np.ndarray) -> Callable[[], np.ndar
 def timed(solver: Callable[[], np.ndarray], weights: np.ndarray) -> tuple[float, float]:
     """The best time of up to five runs, in seconds, and the L1 error of the column means."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 1:
+    while len(times) < 5 and sum(times) < 0.5:
         start = time.perf_counter()
         plan = solver()
         times.append(time.perf_counter() - start)
