@@ -68,12 +68,12 @@ class Targets:
 
     @classmethod
     def of(cls, model: OutcomeModel, state: State, atoms: np.ndarray) -> "Targets":
-        """The outcome model's own gains."""
+        """The outcome model's own gains, for `atoms` (m, d) or each unit's own (m, n, d)."""
         before = model.members(state)
         gains = np.empty((*before.shape, len(atoms)), np.float32)
         for index, atom in enumerate(atoms):
             gains[..., index] = model.members(state.nudged(atom)) - before
-        own = atoms.shape[1]
+        own = atoms.shape[-1]
         if state.treatment.shape[1] == own:
             return cls.of_refits(gains)
         # A plan treats about a third of a treated pixel's neighbours, so slopes are taken there.

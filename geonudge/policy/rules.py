@@ -5,18 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from geonudge.effects.correction import Correction
+from geonudge.effects.correction import Correction, pseudo_outcomes
 from geonudge.effects.gains import DirectGains, GainModel, Targets, View
 from geonudge.effects.proposal import Rule
 from geonudge.effects.yes_no import yes_no_targets
+from geonudge.errors import InputError
 from geonudge.nuisance.design import Design
 from geonudge.nuisance.folds import thinned
 from geonudge.nuisance.ground import Ground
 from geonudge.nuisance.outcome import Lesson, OutcomeModel
 from geonudge.nuisance.ratio import Odds
 from geonudge.nuisance.state import State
-from geonudge.policy.offers import Menu
+from geonudge.policy.bottleneck import Bottleneck
+from geonudge.policy.offers import Menu, allowed
+from geonudge.policy.paper import MeanNudge, MeanRule
 
+METHODS = ("smoothed", "paper", "bottleneck")
 # The most gains (units × atoms) that the outcome model computes to teach the gain model.
 MOST_TAUGHT = 600_000
 
@@ -32,6 +36,10 @@ class Settings:
     learner: Any = None
     device: str = "cpu"
 
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"method is {self.method!r}. Use one of {', '.join(METHODS)}.")
+
 
 @dataclass(frozen=True)
 class Nuisances:
@@ -46,15 +54,51 @@ def fit_rule(
     nuisances: Nuisances, everyone: State, menu: Menu, settings: Settings, earlier: Rule | None
 ) -> Rule:
     """The rule of `settings.method`. `everyone` may hold units whose outcomes are held out."""
-    if isinstance(nuisances.design.space, Ground):
-        return DirectGains(nuisances.model.stored(), menu.atoms)
-    lesson = nuisances.lesson
-    pupils = everyone.take(
-        thinned(len(everyone), MOST_TAUGHT // int(np.clip(len(menu.atoms), 8, 40)))
-    )
-    start = earlier if isinstance(earlier, GainModel) else None
-    targets = _targets(nuisances, pupils, menu.atoms)
-    return GainModel.fit(pupils, targets, settings.view, start, lesson.seed, lesson.device)
+    design, model = nuisances.design, nuisances.model
+    moves = isinstance(design.space, Ground)
+    pupils = everyone.take(thinned(len(everyone), _most_units(menu)))
+    if isinstance(earlier, MeanRule | Bottleneck):
+        earlier = earlier.gains if isinstance(earlier.gains, GainModel) else None
+
+    def taught(targets: Targets) -> GainModel:
+        start, lesson = earlier if isinstance(earlier, GainModel) else None, nuisances.lesson
+        return GainModel.fit(pupils, targets, settings.view, start, lesson.seed, lesson.device)
+
+    def gains() -> Rule:
+        if moves:
+            return DirectGains(model.stored(), menu.atoms)
+        return taught(_targets(nuisances, pupils, menu.atoms))
+
+    if settings.method == "smoothed":
+        return gains()
+    _check_method(settings.method, design, everyone, menu)
+    lesson = nuisances.lesson.take(thinned(len(nuisances.lesson.outcome), _most_units(menu)))
+    pseudo = pseudo_outcomes(design, model, lesson, menu.atoms)
+    if moves:
+        pseudo[~allowed(design, menu, lesson.state, menu.atoms).T] = np.nan
+    # φ is unbiased given X alone, so these policies may not read T. Moves have no ratio: their φ is
+    # the outcome model's own gain, and the best move depends on where the unit stands.
+    view = replace(settings.view, treatment=moves)
+    if settings.method == "bottleneck":
+        return Bottleneck.fit(lesson, view, pseudo, menu, gains())
+    nudge = MeanNudge.fit(lesson, view, pseudo, menu)
+    if moves:
+        return MeanRule(nudge, model.stored())
+    return MeanRule(nudge, taught(Targets.of(model, pupils, nudge(pupils)[None])))
+
+
+def _most_units(menu: Menu) -> int:
+    return MOST_TAUGHT // int(np.clip(len(menu.atoms), 8, 40))
+
+
+def _check_method(method: str, design: Design, state: State, menu: Menu) -> None:
+    remedy = "Use the method 'smoothed'."
+    if isinstance(design.ratio, Odds):
+        raise InputError(f"The method {method!r} needs amounts, not a yes/no treatment. {remedy}")
+    if state.treatment.shape[1] > menu.atoms.shape[1]:
+        raise InputError(f"The method {method!r} assumes that there is no spillover. {remedy}")
+    if method == "bottleneck" and menu.beta == 0:
+        raise InputError("beta is 0, which removes the bottleneck. Give a positive one, or none.")
 
 
 def _targets(nuisances: Nuisances, pupils: State, atoms: np.ndarray) -> Targets:
