@@ -5,13 +5,14 @@ picks its nudge. It is the only model that meets every pixel, and the rule for n
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
 
 from geonudge.effects.proposal import Factored, Proposal
 from geonudge.errors import InputError
+from geonudge.nuisance.cuts import Cuts
 from geonudge.nuisance.network import Network, columns, tensor
 from geonudge.nuisance.outcome import OutcomeModel
 from geonudge.nuisance.state import State
@@ -31,6 +32,7 @@ class View:
 
     treatment: bool = True
     columns: np.ndarray | None = None
+    cuts: Cuts = field(default_factory=Cuts)
 
     @classmethod
     def of(cls, treatment: bool, names: Sequence[str] | None, sources: Sequence[str]) -> "View":
@@ -47,8 +49,8 @@ class View:
     def __call__(self, state: State) -> tuple[np.ndarray, ...]:
         dose = state.dose if self.treatment else state.dose[:, :0]
         if self.columns is None:
-            return dose, state.usual, state.context
-        return dose, state.context[:, self.columns]
+            return dose, state.usual, state.context, *self.cuts(state.context)
+        return dose, state.context[:, self.columns], *self.cuts.among(self.columns)(state.context)
 
 
 @dataclass(frozen=True)

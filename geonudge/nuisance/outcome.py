@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from scipy.ndimage import uniform_filter
 
+from geonudge.nuisance.cuts import Cuts
 from geonudge.nuisance.folds import FOLDS, thinned
 from geonudge.nuisance.layout import REACH, Layout
 from geonudge.nuisance.network import Network, columns, tensor
@@ -16,6 +17,7 @@ from geonudge.nuisance.training import Schedule, train
 
 WIDTHS = (32, 32)
 MOST_TREE_ROWS = 20_000
+MOST_CUT_ROWS = 10_000
 MOST_LIKENESS = 0.9
 
 
@@ -26,6 +28,7 @@ class OutcomeModel:
     Attributes:
         network: predicts (outcome − `centre`) / `scale`; None if the user's learner stands alone.
         likeness: how alike neighbours' noise was found to be; 0 for rows.
+        cuts: thresholds that the networks get as further inputs.
         learners: trees or the user's regressors. They only teach, and are not stored.
         share: the learners' weight in the prediction.
     """
@@ -34,14 +37,18 @@ class OutcomeModel:
     centre: float = 0.0
     scale: float = 1.0
     likeness: float = 0.0
+    cuts: Cuts = field(default_factory=Cuts)
     learners: Sequence[Any] = field(default=(), metadata={"stored": False})
     share: float = field(default=0.0, metadata={"stored": False})
+
+    def inputs(self, state: State) -> tuple[np.ndarray, ...]:
+        return *state.inputs, *self.cuts(state.context)
 
     def members(self, state: State) -> np.ndarray:
         """Each member's prediction (members, n)."""
         blend = np.zeros(())
         if self.network is not None:
-            standard = self.network.predict(*state.inputs)[..., 0].astype(float)
+            standard = self.network.predict(*self.inputs(state))[..., 0].astype(float)
             blend = (1 - self.share) * (self.centre + self.scale * standard)
         if self.learners:
             rows = _rows(state)
@@ -56,7 +63,7 @@ class OutcomeModel:
         """The prediction (n,), and the hidden units (n, q) in which the networks' part is linear."""
         if self.network is None:
             return self(state), state.context[:, :0]
-        hidden = self.network.describe(*state.inputs)
+        hidden = self.network.describe(*self.inputs(state))
         if self.learners:
             return self(state), hidden
         head = self.network.layers[-1].cpu().numpy()[..., 0] / self.network.members
@@ -106,6 +113,10 @@ def fit_outcome(
     model = fit_networks(lesson, earlier)
     if earlier is not None and not earlier.learners:
         return model
+    if earlier is None:
+        if not _first_trees(model, lesson)[1]:
+            return model
+        model = _with_cuts(model, lesson)
     return _with_trees(model, lesson)
 
 
@@ -113,9 +124,14 @@ def fit_networks(lesson: Lesson, earlier: OutcomeModel | None = None) -> Outcome
     """The networks alone."""
     if earlier is not None:
         return _trained(earlier.stored(), lesson, 0.7)
-    inputs = columns(lesson.state.inputs, lesson.device)
-    network = Network.new(inputs, [*WIDTHS, 1], FOLDS, lesson.seed)
-    model = OutcomeModel(network, float(lesson.outcome.mean()), float(lesson.outcome.std()) or 1.0)
+    return _afresh(lesson, Cuts())
+
+
+def _afresh(lesson: Lesson, cuts: Cuts) -> OutcomeModel:
+    centre, scale = float(lesson.outcome.mean()), float(lesson.outcome.std()) or 1.0
+    model = OutcomeModel(None, centre, scale, cuts=cuts)
+    inputs = columns(model.inputs(lesson.state), lesson.device)
+    model = replace(model, network=Network.new(inputs, [*WIDTHS, 1], FOLDS, lesson.seed))
     if lesson.layout is None:
         return _trained(model, lesson, 1.0)
     model = _trained(model, lesson, 0.3)
@@ -125,7 +141,7 @@ def fit_networks(lesson: Lesson, earlier: OutcomeModel | None = None) -> Outcome
 
 def _trained(model: OutcomeModel, lesson: Lesson, effort: float) -> OutcomeModel:
     assert model.network is not None
-    inputs = model.network.standardise(columns(lesson.state.inputs, lesson.device))
+    inputs = model.network.standardise(columns(model.inputs(lesson.state), lesson.device))
     target = tensor((lesson.outcome - model.centre) / model.scale, lesson.device)
     schedule = Schedule.for_rows(len(target), effort)
 
@@ -165,8 +181,28 @@ def _likeness(residuals: np.ndarray, layout: Layout) -> float:
     return min(shared / float(around @ around), MOST_LIKENESS)
 
 
+def _with_cuts(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
+    """Networks that are given the trees' thresholds, if that lowers the loss on fold 0."""
+    rows, held = np.flatnonzero(lesson.folds != 0), lesson.take(lesson.folds == 0)
+    some = lesson.take(rows[thinned(len(rows), MOST_CUT_ROWS)])
+    cuts = Cuts.find(some.state.dose, some.state.context, some.outcome, lesson.seed)
+    return min(
+        [model, _afresh(lesson, cuts)] if len(cuts.columns) else [model],
+        key=lambda each: np.square(held.outcome - each.member(0)(held.state)).sum(),
+    )
+
+
 def _with_trees(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
-    """Blend in trees if that clearly lowers the loss on fold 0."""
+    first, share = _first_trees(model, lesson)
+    if not share:
+        return model
+    lesson = lesson.take(thinned(len(lesson.outcome), MOST_TREE_ROWS))
+    others = _cross_fit(first, lesson, range(1, FOLDS))
+    return replace(model, learners=[first, *others], share=share)
+
+
+def _first_trees(model: OutcomeModel, lesson: Lesson) -> tuple[Any, float]:
+    """Fold 0's trees, and their share of a blend: 0 unless it clearly lowers that fold's loss."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     lesson = lesson.take(thinned(len(lesson.outcome), MOST_TREE_ROWS))
@@ -179,9 +215,8 @@ def _with_trees(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
     residual, step = held.outcome - by_network, first[0].predict(_rows(held.state)) - by_network
     share = float(np.clip(residual @ step / (step @ step + 1e-300), 0, 1))
     saved = residual**2 - (residual - share * step) ** 2
-    if share < 0.4 or saved.mean() < 2 * saved.std() / len(saved) ** 0.5:
-        return model
-    return replace(model, learners=first + _cross_fit(trees, lesson, range(1, FOLDS)), share=share)
+    clear = share >= 0.4 and saved.mean() >= 2 * saved.std() / len(saved) ** 0.5
+    return first[0], share * clear
 
 
 def _cross_fit(learner: Any, lesson: Lesson, folds: Sequence[int]) -> list[Any]:

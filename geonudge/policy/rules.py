@@ -56,13 +56,14 @@ def fit_rule(
     """The rule of `settings.method`. `everyone` may hold units whose outcomes are held out."""
     design, model = nuisances.design, nuisances.model
     moves = isinstance(design.space, Ground)
+    view = replace(settings.view, cuts=model.cuts)
     pupils = everyone.take(thinned(len(everyone), _most_units(menu)))
     if isinstance(earlier, MeanRule | Bottleneck):
         earlier = earlier.gains if isinstance(earlier.gains, GainModel) else None
 
     def taught(targets: Targets) -> GainModel:
         start, lesson = earlier if isinstance(earlier, GainModel) else None, nuisances.lesson
-        return GainModel.fit(pupils, targets, settings.view, start, lesson.seed, lesson.device)
+        return GainModel.fit(pupils, targets, view, start, lesson.seed, lesson.device)
 
     def gains() -> Rule:
         if moves:
@@ -78,10 +79,10 @@ def fit_rule(
         pseudo[~allowed(design, menu, lesson.state, menu.atoms).T] = np.nan
     # φ is unbiased given X alone, so these policies may not read T. Moves have no ratio: their φ is
     # the outcome model's own gain, and the best move depends on where the unit stands.
-    view = replace(settings.view, treatment=moves)
+    blind = replace(view, treatment=moves)
     if settings.method == "bottleneck":
-        return Bottleneck.fit(lesson, view, pseudo, menu, gains())
-    nudge = MeanNudge.fit(lesson, view, pseudo, menu)
+        return Bottleneck.fit(lesson, blind, pseudo, menu, gains())
+    nudge = MeanNudge.fit(lesson, blind, pseudo, menu)
     if moves:
         return MeanRule(nudge, model.stored())
     return MeanRule(nudge, taught(Targets.of(model, pupils, nudge(pupils)[None])))
