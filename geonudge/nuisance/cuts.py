@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-MOST_CUTS = 16
+MOST_CUTS = 32
 # Splits of a column that lie within this share of the rows of each other count as one.
 NEAR = 0.015
 

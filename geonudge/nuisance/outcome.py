@@ -60,7 +60,7 @@ class OutcomeModel:
         return self.members(state).mean(axis=0)
 
     def describe(self, state: State) -> tuple[np.ndarray, np.ndarray]:
-        """The prediction (n,), and the hidden units (n, q) in which the networks' part is linear."""
+        """The prediction (n,), and hidden units (n, q) in which the networks' part is linear."""
         if self.network is None:
             return self(state), state.context[:, :0]
         hidden = self.network.describe(*self.inputs(state))
@@ -111,13 +111,11 @@ def fit_outcome(
     if learner is not None:
         return OutcomeModel(None, learners=_cross_fit(learner, lesson, range(FOLDS)), share=1.0)
     model = fit_networks(lesson, earlier)
-    if earlier is not None and not earlier.learners:
+    if earlier is None and not _first_trees(model, lesson)[1]:
         return model
-    if earlier is None:
-        if not _first_trees(model, lesson)[1]:
-            return model
+    if earlier is None or len(earlier.cuts.columns):
         model = _with_cuts(model, lesson)
-    return _with_trees(model, lesson)
+    return _with_trees(model, lesson) if earlier is None or earlier.learners else model
 
 
 def fit_networks(lesson: Lesson, earlier: OutcomeModel | None = None) -> OutcomeModel:

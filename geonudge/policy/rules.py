@@ -58,11 +58,11 @@ def fit_rule(
     moves = isinstance(design.space, Ground)
     view = replace(settings.view, cuts=model.cuts)
     pupils = everyone.take(thinned(len(everyone), _most_units(menu)))
-    if isinstance(earlier, MeanRule | Bottleneck):
-        earlier = earlier.gains if isinstance(earlier.gains, GainModel) else None
+    last = earlier.gains if isinstance(earlier, MeanRule | Bottleneck) else earlier
+    start = last if isinstance(last, GainModel) and last.view.cuts is view.cuts else None
 
     def taught(targets: Targets) -> GainModel:
-        start, lesson = earlier if isinstance(earlier, GainModel) else None, nuisances.lesson
+        lesson = nuisances.lesson
         return GainModel.fit(pupils, targets, view, start, lesson.seed, lesson.device)
 
     def gains() -> Rule:
