@@ -10,7 +10,7 @@ from rasterio.enums import Resampling
 from rasterio.warp import reproject
 
 from geonudge.data.bands import ROUNDING_PIXELS, Band, Reader, corners, read_shifted
-from geonudge.data.grid import Grid, Window, grow, overlap, window_shape
+from geonudge.data.grid import Grid, Window, grow, overlap, through, window_shape
 from geonudge.data.readers import Blocked
 
 # Source pixels around a block: the widest kernel, and room for GDAL's choice of datum shift.
@@ -34,7 +34,7 @@ def _lattice(window: Window, count: int) -> np.ndarray:
 
 def _move(pixels: np.ndarray, source: Band | Grid, target: Band | Grid) -> np.ndarray:
     """(2, ...) columns and rows of `source` as those of `target`; NaN where they have no place."""
-    x, y = source.transform * tuple(pixels)
+    x, y = through(source.transform, *pixels)
     return pixels_at(x, y, source.crs.to_wkt(), target)
 
 
@@ -44,9 +44,9 @@ def pixels_at(x: np.ndarray, y: np.ndarray, crs: str, target: Band | Grid) -> np
         x, y = transformer(crs, own).transform(x, y)
     x, y = np.where(np.isfinite(x) & np.isfinite(y), (x, y), np.nan)
     if target.crs.is_geographic:
-        centre, _ = target.transform * (target.shape[1] / 2, target.shape[0] / 2)
+        centre, _ = target.transform @ (target.shape[1] / 2, target.shape[0] / 2)
         x = x - 360 * np.trunc((x - centre) / 180.001).clip(-1, 1)
-    return np.array(~target.transform * (x, y))
+    return np.array(~target.transform @ (x, y))
 
 
 def _enclosing(pixels: np.ndarray) -> Window | None:
@@ -76,7 +76,7 @@ def covered(band: Band, grid: Grid) -> Window | None:
 
 def describe_place(band: Band | Grid) -> str:
     """Where the middle of a band or grid lies, for messages."""
-    middle = band.transform * (band.shape[1] / 2, band.shape[0] / 2)
+    middle = band.transform @ (band.shape[1] / 2, band.shape[0] / 2)
     longitude, latitude = transformer(band.crs.to_wkt(), "EPSG:4326").transform(*middle)
     return f"longitude {longitude:.3f}, latitude {latitude:.3f}"
 
@@ -114,15 +114,20 @@ class _Warp:
         rows, columns = parts[0]
         source = self.band.inside((rows, columns))
         values = np.full(window_shape(window), np.nan, source.dtype)
+        # GDAL's kernels are several times faster when they need not look for gaps.
+        nodata = (
+            np.nan if self.resampling != Resampling.bilinear or np.isnan(source).any() else None
+        )
         reproject(
             source,
             values,
-            src_transform=self.band.transform * Affine.translation(columns.start, rows.start),
+            src_transform=self.band.transform @ Affine.translation(columns.start, rows.start),
             src_crs=self.band.crs,
-            src_nodata=np.nan,
+            src_nodata=nodata,
             dst_transform=self.grid.window_transform(window),
             dst_crs=self.grid.crs,
-            dst_nodata=np.nan,
+            dst_nodata=nodata,
+            init_dest_nodata=False,
             resampling=self.resampling,
             # GDAL would size its kernel anew for each block, which leaves seams.
             XSCALE=1,

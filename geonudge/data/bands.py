@@ -114,7 +114,7 @@ def check_degrees(name: str, crs: CRS, bounds: Sequence[float]) -> None:
 def corners(band: Band) -> np.ndarray:
     """(2, 4) x and y of the band's corners."""
     height, width = band.shape
-    return np.array(band.transform * np.array([[0, width, 0, width], [0, 0, height, height]]))
+    return np.array(band.transform @ np.array([[0, width, 0, width], [0, 0, height, height]]))
 
 
 def upright(band: Band) -> Band:
@@ -133,10 +133,10 @@ def upright(band: Band) -> Band:
     step = band.transform.a
     if not band.crs.is_geographic or east <= 180 + step:
         return band
-    turned = replace(band, transform=Affine.translation(-360, 0) * band.transform)
+    turned = replace(band, transform=Affine.translation(-360, 0) @ band.transform)
     if east - west < 360 - step / 2:
         return turned if west >= 180 - step else band
-    start = band.transform * Affine.translation(round((-180 - west) / step), 0)
+    start = band.transform @ Affine.translation(round((-180 - west) / step), 0)
     return _pasted([band, turned], band.shape, start)
 
 
@@ -164,16 +164,16 @@ def join(bands: Sequence[Band]) -> list[Band]:
 def _same_lattice(first: Band, band: Band) -> bool:
     if (first.crs, first.scale, first.offset) != (band.crs, band.scale, band.offset):
         return False
-    shifts = np.array(~first.transform * corners(band)) - ~band.transform * corners(band)
+    shifts = np.array(~first.transform @ corners(band)) - ~band.transform @ corners(band)
     return bool(np.abs(shifts - shifts[:, :1].round()).max() < ROUNDING_PIXELS)
 
 
 def _mosaic(bands: Sequence[Band]) -> Band:
-    pixels = np.hstack([~bands[0].transform * corners(band) for band in bands]).round().astype(int)
+    pixels = np.hstack([~bands[0].transform @ corners(band) for band in bands]).round().astype(int)
     (left, top), (right, bottom) = pixels.min(axis=1).tolist(), pixels.max(axis=1).tolist()
     return replace(
         _pasted(
-            bands, (bottom - top, right - left), bands[0].transform * Affine.translation(left, top)
+            bands, (bottom - top, right - left), bands[0].transform @ Affine.translation(left, top)
         ),
         name=f"{bands[0].name} and {len(bands) - 1} more",
         identity=tuple(item for band in bands for item in band.identity),
@@ -182,7 +182,7 @@ def _mosaic(bands: Sequence[Band]) -> Band:
 
 
 def _pasted(bands: Sequence[Band], shape: tuple[int, int], transform: Affine) -> Band:
-    starts = np.round([(~transform * band.transform * (0, 0))[::-1] for band in bands]).astype(int)
+    starts = np.round([(~transform @ band.transform @ (0, 0))[::-1] for band in bands]).astype(int)
     boxes = np.hstack([starts, starts + [band.shape for band in bands]])
     read = partial(_read_pasted, tuple(bands), boxes)
     return replace(bands[0], shape=shape, transform=transform, inside=read)
@@ -193,7 +193,7 @@ def _read_pasted(bands: Sequence[Band], boxes: np.ndarray, window: Window) -> np
     rows, columns = window
     met = (boxes[:, :2] < (rows.stop, columns.stop)) & (boxes[:, 2:] > (rows.start, columns.start))
     values = np.full(window_shape(window), np.nan, np.float32)
-    for index in np.flatnonzero(met.all(axis=1)):
+    for index in np.flatnonzero(met.all(axis=1)).tolist():
         part = read_shifted(bands[index].read, -int(boxes[index, 0]), -int(boxes[index, 1]), window)
         values = np.where(np.isnan(values), part, values)
     return values

@@ -1,4 +1,4 @@
-"""Vector features on the grid: burnt in by pixel centre, or as the distance to the nearest."""
+"""Vector features on the grid, burnt in by pixel centre."""
 
 from dataclasses import dataclass
 
@@ -7,17 +7,14 @@ import numpy as np
 import shapely
 from affine import Affine
 from rasterio.features import rasterize
-from scipy.spatial import KDTree
 
 from geonudge.data.alignment import transformer
 from geonudge.data.bands import Reader
-from geonudge.data.grid import Grid, Window, grow, overlap, window_shape
-from geonudge.data.readers import Blocked, Formula
-from geonudge.data.vectors import to_lonlat
+from geonudge.data.grid import Grid, Window, grow, overlap, through, window_shape
+from geonudge.data.readers import Blocked
 
 # A country on the far side of the globe has no sensible outline in a local projection.
 _NEAR_DEGREES = 20
-_MOST_POINTS = 4_000_000
 
 
 def project(frame: gpd.GeoDataFrame, grid: Grid) -> gpd.GeoSeries:
@@ -45,7 +42,7 @@ def shapes_window(shapes: gpd.GeoSeries, grid: Grid) -> Window | None:
     if touching.empty:
         return None
     west, south, east, north = touching.total_bounds
-    (left, top), (right, bottom) = ~grid.transform * (west, north), ~grid.transform * (east, south)
+    (left, top), (right, bottom) = ~grid.transform @ (west, north), ~grid.transform @ (east, south)
     window = slice(int(top), int(bottom)), slice(int(left), int(right))
     parts = overlap(grow(window, 1, 1), grid.shape)
     return parts[0] if parts else None
@@ -54,60 +51,45 @@ def shapes_window(shapes: gpd.GeoSeries, grid: Grid) -> Window | None:
 def burn(shapes: gpd.GeoSeries, values: np.ndarray, grid: Grid) -> Reader:
     """Each pixel takes the value of the last projected feature over its centre, else NaN."""
     kept = ~np.isnan(values)
-    inverse = ~grid.transform
-    in_pixels = shapely.transform(
-        shapes.to_numpy()[kept], lambda points: np.column_stack(inverse * tuple(points.T))
-    )
-    parts, owners = shapely.get_parts(in_pixels, return_index=True)
+    # Single shapes stay the very objects that the caller holds, so a pickle has them once.
+    whole = shapes.to_numpy()[kept]
+    parts, owners = shapely.get_parts(whole, return_index=True)
+    single = shapely.get_type_id(whole)[owners] <= shapely.GeometryType.POLYGON
+    parts[single] = whole[owners[single]]
     exact = np.array_equal(values, values.astype(np.float32), equal_nan=True)
     values = values[kept][owners].astype(np.float32 if exact else np.float64)
-    return Blocked(_Burn(shapely.STRtree(parts), values))
+    return Blocked(_Burn(shapely.STRtree(parts), values, grid))
 
 
 @dataclass(frozen=True)
 class _Burn:
     tree: shapely.STRtree
     values: np.ndarray
+    grid: Grid
 
     def __call__(self, window: Window) -> np.ndarray:
-        rows, columns = window
-        box = columns.start - 1, rows.start - 1, columns.stop + 1, rows.stop + 1
+        box = self.grid.bounds(grow(window, 1, 1))
         near = np.sort(self.tree.query(shapely.box(*box)))
         # Clipping first keeps a coastline of a million points from being drawn for every block.
         clipped = shapely.clip_by_rect(self.tree.geometries[near], *box)
         shown = ~shapely.is_empty(clipped)
         burnt = np.full(window_shape(window), np.nan, self.values.dtype)
         if shown.any():
-            features = zip(clipped[shown], self.values[near][shown].tolist(), strict=True)
-            rasterize(features, out=burnt, transform=Affine.translation(columns.start, rows.start))
+            in_pixels = shapely.transform(clipped[shown], self._in_pixels)
+            features = zip(map(_mapping, in_pixels), self.values[near][shown].tolist(), strict=True)
+            rasterize(
+                features, out=burnt, transform=Affine.translation(window[1].start, window[0].start)
+            )
         return burnt
 
-
-def distance(frame: gpd.GeoDataFrame, grid: Grid) -> Reader:
-    """Ground metres from each pixel's centre to the nearest feature, on or off the grid."""
-    points = to_lonlat(frame, min(grid.pixel_size) / 4, _MOST_POINTS)
-    # Midpoint splits keep queries fast where the points lie along lines.
-    tree = KDTree(_geocentric("EPSG:4326", *points.T), balanced_tree=False, compact_nodes=False)
-    polygons = project(frame[shapely.get_dimensions(frame.geometry.to_numpy()) == 2], grid)
-    inside = burn(polygons, np.zeros(len(polygons)), grid)
-    return Formula(np.fmin, [inside, Blocked(_Nearest(tree, grid), size=128)])
+    def _in_pixels(self, points: np.ndarray) -> np.ndarray:
+        # One rounding for the whole grid puts an edge through pixel centres on one side of all.
+        return np.column_stack(through(~self.grid.transform, *points.T))
 
 
-def _geocentric(crs: str, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """(..., 3) metres. Over 100 km, a chord is a metre shorter than the way over the ground."""
-    longitude, latitude = transformer(crs, "EPSG:4326").transform(x, y)
-    to_space = transformer("EPSG:4979", "EPSG:4978")
-    return np.stack(to_space.transform(longitude, latitude, np.zeros_like(x)), axis=-1)
-
-
-@dataclass(frozen=True)
-class _Nearest:
-    tree: KDTree
-    grid: Grid
-
-    def __call__(self, window: Window) -> np.ndarray:
-        points = _geocentric(self.grid.crs.to_wkt(), *self.grid.centres(window))
-        placed = np.isfinite(points).all(axis=-1)
-        metres = np.full(placed.shape, np.nan, np.float32)
-        metres[placed] = self.tree.query(points[placed])[0]
-        return metres
+def _mapping(shape: shapely.Geometry) -> object:
+    """A polygon as rasterio takes it, many times faster than by its `__geo_interface__`."""
+    if not isinstance(shape, shapely.Polygon):
+        return shape
+    rings = [shapely.get_coordinates(ring).tolist() for ring in shapely.get_rings(shape)]
+    return {"type": "Polygon", "coordinates": rings}

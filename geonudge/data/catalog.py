@@ -2,6 +2,7 @@
 
 import datetime
 import os
+from functools import lru_cache
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, Self, TypeVar, get_args
 from urllib.parse import urljoin, urlsplit
@@ -85,6 +86,11 @@ def read_catalog(path: Path) -> dict[str, Entry]:
         raise InputError(f"{path}: {explain(error)}") from None
 
 
+@lru_cache(maxsize=4)
+def _cached_catalog(path: Path, content: str | None) -> dict[str, Entry]:
+    return read_catalog(path)
+
+
 def fetch(entry: Entry, folder: Path) -> str:
     """The entry's file: beside the catalog in `folder`, under GEONUDGE_DATA, or downloaded."""
     relative = PurePosixPath(entry.path or PurePosixPath(urlsplit(entry.url or "").path).name)
@@ -110,12 +116,23 @@ def fetch(entry: Entry, folder: Path) -> str:
 
 
 def _verify(path: Path, sha256: str | None) -> None:
-    found = checksum(path) if sha256 and path.exists() else None
+    found = None
+    if sha256 and path.exists():
+        status = path.stat()
+        found = _cached_checksum(
+            path.resolve(), (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        )
     if found != sha256:
         raise InputError(
             f"{path} has the checksum {found}, not the catalog's {sha256}. "
             "Replace the file, or correct the catalog."
         )
+
+
+@lru_cache(maxsize=256)
+def _cached_checksum(path: Path, version: tuple[int, ...]) -> str | None:
+    """A study may name many bands of one large file."""
+    return checksum(path)
 
 
 def resolve(keys: Keys, study: Study) -> Keys:
@@ -139,7 +156,7 @@ def _from_catalog(keys: Keys, study: Study) -> Keys:
             f"source {keys.source!r} needs a catalog, and {path} does not exist. "
             "Name the file with `catalog:`."
         )
-    entries = read_catalog(path)
+    entries = _cached_catalog(path, checksum(path))
     if keys.source not in entries:
         raise InputError(f"{path} has no entry {keys.source!r}. {suggest(keys.source, entries)}")
     entry = entries[keys.source]

@@ -97,10 +97,10 @@ def _step(metres: float, crs: CRS, bounds: Bounds) -> tuple[float, float]:
 
 def _snapped(lattice: Affine, bounds: Bounds, crs: CRS) -> Grid:
     """The pixels of `lattice` that cover `bounds`."""
-    left, top = (math.floor(at + ROUNDING_PIXELS) for at in ~lattice * (bounds[0], bounds[3]))
-    right, bottom = (math.ceil(at - ROUNDING_PIXELS) for at in ~lattice * (bounds[2], bounds[1]))
+    left, top = (math.floor(at + ROUNDING_PIXELS) for at in ~lattice @ (bounds[0], bounds[3]))
+    right, bottom = (math.ceil(at - ROUNDING_PIXELS) for at in ~lattice @ (bounds[2], bounds[1]))
     shape = max(bottom - top, 1), max(right - left, 1)
-    return Grid(shape, lattice * Affine.translation(left, top), crs)
+    return Grid(shape, lattice @ Affine.translation(left, top), crs)
 
 
 def _limited(grid: Grid) -> Grid:

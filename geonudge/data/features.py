@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 
 from geonudge.data.bands import decode
-from geonudge.data.burning import burn, distance, project, shapes_window
+from geonudge.data.burning import burn, project, shapes_window
 from geonudge.data.grid import Grid, Window
 from geonudge.data.grid_layers import GridLayer, off_grid
 from geonudge.data.provenance import Origin
@@ -20,6 +20,8 @@ def feature_layer(keys: Layer, grid: Grid) -> GridLayer:
     """A field's values; with no field or with `values`, 1 on the features and 0 elsewhere."""
     frame = select_features(keys)
     if keys.derive == "distance":
+        from geonudge.data.distances import distance
+
         return GridLayer(distance(frame, grid), grid.window, _origin(keys), inputs_of(keys), "m")
     shapes, window = place_features(frame, keys, grid)
     if keys.field is None or keys.values is not None:

@@ -1,7 +1,7 @@
 """The grid that every layer of a study is read on, and its true ground measures."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -43,6 +43,11 @@ def overlap(window: Window, shape: tuple[int, int]) -> tuple[Window, Window] | N
     )
 
 
+def through(transform: Affine, x: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
+    """Arrays of coordinates, transformed."""
+    return transform @ (x, y)  # type: ignore[return-value]
+
+
 @dataclass(frozen=True)
 class Grid:
     """A north-up grid of (rows, columns)."""
@@ -69,17 +74,17 @@ class Grid:
     def bounds(self, window: Window | None = None) -> tuple[float, float, float, float]:
         """West, south, east, north, in the grid's CRS."""
         rows, columns = window or self.window
-        west, north = self.transform * (columns.start, rows.start)
-        east, south = self.transform * (columns.stop, rows.stop)
+        west, north = self.transform @ (columns.start, rows.start)
+        east, south = self.transform @ (columns.stop, rows.stop)
         return west, south, east, north
 
     def window_transform(self, window: Window) -> Affine:
-        return self.transform * Affine.translation(window[1].start, window[0].start)
+        return self.transform @ Affine.translation(window[1].start, window[0].start)
 
     def centres(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
         """(h, w) x and y of the pixels' centres."""
         rows, columns = np.mgrid[window]
-        return self.transform * (columns + 0.5, rows + 0.5)
+        return through(self.transform, columns + 0.5, rows + 0.5)
 
     def pixel_area(self, window: Window) -> np.ndarray:
         """(h, w) hectares of ground under each pixel."""
@@ -90,10 +95,10 @@ class Grid:
         down, across = self._measures[1:3]
         return self._interpolate(down, window), self._interpolate(across, window)
 
-    def bearing(self, window: Window) -> np.ndarray:
-        """(h, w) radians clockwise from true north to the top of the map."""
+    def bearing(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
+        """(h, w) sine and cosine of the angle, clockwise, from true north to the map's top."""
         sine, cosine = self._measures[3:]
-        return np.arctan2(self._interpolate(sine, window), self._interpolate(cosine, window))
+        return self._interpolate(sine, window), self._interpolate(cosine, window)
 
     @property
     def pixel_size(self) -> tuple[float, float]:
@@ -116,26 +121,11 @@ class Grid:
 
     @cached_property
     def _measures(self) -> np.ndarray:
-        """(5, rows, columns) at the nodes: area, both steps, and the bearing's sine and cosine."""
-        rows, columns = np.meshgrid(
-            *(np.linspace(0, size - 1, min(size, _NODES)) + 0.5 for size in self.shape),
-            indexing="ij",
-        )
-        to_degrees = Transformer.from_crs(self.crs.to_wkt(), "EPSG:4326", always_xy=True)
+        return _measure(self)
 
-        def step(down: float, across: float) -> tuple[np.ndarray, np.ndarray]:
-            # A hundredth of a pixel: short enough to be straight on the coarsest grid.
-            start = self.transform * (columns - across / 200, rows - down / 200)
-            end = self.transform * (columns + across / 200, rows + down / 200)
-            azimuth, _, metres = _EARTH.inv(
-                *to_degrees.transform(*start), *to_degrees.transform(*end)
-            )
-            return np.radians(azimuth), metres * 100
-
-        (north, height), (east, width) = step(-1, 0), step(0, 1)
-        area = height * width * np.abs(np.sin(east - north)) / 1e4
-        # A geostationary image's corners are in space, where there is no ground to measure.
-        return np.nan_to_num(np.stack([area, height, width, np.sin(north), np.cos(north)]))
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The measures are a thousand times the size of the rest, and each process keeps its own.
+        return type(self), (self.shape, self.transform, self.crs)
 
     def _interpolate(self, nodes: np.ndarray, window: Window) -> np.ndarray:
         for axis, (span, size) in enumerate(zip(window, self.shape, strict=True)):
@@ -146,3 +136,25 @@ class Grid:
             lower = nodes.take(below, axis)
             nodes = lower + (nodes.take(np.minimum(below + 1, last), axis) - lower) * weight
         return nodes
+
+
+@lru_cache(maxsize=16)
+def _measure(grid: Grid) -> np.ndarray:
+    """(5, rows, columns) at the nodes: area, both steps, and the bearing's sine and cosine."""
+    rows, columns = np.meshgrid(
+        *(np.linspace(0, size - 1, min(size, _NODES)) + 0.5 for size in grid.shape),
+        indexing="ij",
+    )
+    to_degrees = Transformer.from_crs(grid.crs.to_wkt(), "EPSG:4326", always_xy=True)
+
+    def step(down: float, across: float) -> tuple[np.ndarray, np.ndarray]:
+        # A hundredth of a pixel: short enough to be straight on the coarsest grid.
+        start = through(grid.transform, columns - across / 200, rows - down / 200)
+        end = through(grid.transform, columns + across / 200, rows + down / 200)
+        azimuth, _, metres = _EARTH.inv(*to_degrees.transform(*start), *to_degrees.transform(*end))
+        return np.radians(azimuth), metres * 100
+
+    (north, height), (east, width) = step(-1, 0), step(0, 1)
+    area = height * width * np.abs(np.sin(east - north)) / 1e4
+    # A geostationary image's corners are in space, where there is no ground to measure.
+    return np.nan_to_num(np.stack([area, height, width, np.sin(north), np.cos(north)]))

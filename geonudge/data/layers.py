@@ -1,5 +1,6 @@
 """From a layer's keys to its values on the grid."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Literal
@@ -14,15 +15,18 @@ from geonudge.data.images import open_image
 from geonudge.data.indices import CHANGES
 from geonudge.data.provenance import Origin, combine
 from geonudge.data.readers import Formula
-from geonudge.data.sampling import sample
+from geonudge.data.sampling import is_yes_no
 from geonudge.data.screening import screen
 from geonudge.data.sources import Sources, is_vector, scaled
 from geonudge.data.terrain import TERRAIN_UNITS, derive_terrain
 from geonudge.errors import InputError
-from geonudge.study.layers import Layer
+from geonudge.study.layers import Layer, Raster
 
 Use = Literal["treatment", "amount", "classes"]
 """What a layer is wanted for. Masks and zones are classes."""
+
+_FEET = ("ft", "foot", "feet", "us survey foot", "us-ft", "ftus")
+_STORED_KEYS = (*sorted(Raster.model_fields.keys() - {"data"}), "resampling", "circular")
 
 
 def native_bands(keys: Layer, sources: Sources) -> list[Band]:
@@ -81,7 +85,10 @@ def _rescale(scale: float | None, offset: float | None, values: np.ndarray) -> n
 
 
 def _change(
-    function: np.ufunc, scale: float | None, offset: float | None, *indices: np.ndarray
+    function: Callable[..., np.ndarray],
+    scale: float | None,
+    offset: float | None,
+    *indices: np.ndarray,
 ) -> np.ndarray:
     return _rescale(scale, offset, function(*indices))
 
@@ -102,33 +109,39 @@ def _from_raster(keys: Layer, sources: Sources, grid: Grid, use: Use) -> GridLay
     amounts = keys.derive or keys.above is not None or keys.below is not None
     classes = keys.categorical or keys.values is not None or (use == "classes" and not amounts)
     decided = classes or keys.valid is not None or "nodata" in keys.model_fields_set
-    bands = [
-        scaled(screen(band, sources.notes, zero_may_be_fill=not decided), keys)
-        for band in sources.stored_bands(keys)
-    ]
-    if keys.valid and not keys.derive:
-        # Before resampling, so that invalid values do not bleed into their neighbours.
-        bands = [band.map(partial(_within, keys.valid)) for band in bands]
-    classes = classes or (use == "treatment" and own_grid(bands[0]) != grid and _yes_no(bands[0]))
-    resampling = (keys.resampling,) * 2 if keys.resampling else CLASSES if classes else SMOOTH
-    if keys.circular:
-        sine, cosine = (
-            place_bands(
-                [band.map(partial(_turn, wave)) for band in bands], keys.data, grid, resampling
-            )
-            for wave in (np.sin, np.cos)
-        )
-        return replace(sine, read=Formula(_direction, [sine.read, cosine.read]), units="degrees")
-    layer = place_bands(bands, keys.data, grid, resampling)
+    valid = None if keys.derive else keys.valid
+    # An elevation and the terrain derived from it are then warped once between them.
+    stored = repr([getattr(keys, key) for key in _STORED_KEYS])
+    shared = stored, id(keys.data), grid, valid, decided, classes, use == "treatment"
+    if shared not in sources.placed:
+        bands = [
+            scaled(screen(band, sources.notes, zero_may_be_fill=not decided), keys)
+            for band in sources.stored_bands(keys)
+        ]
+        if valid:
+            # Before resampling, so that invalid values do not bleed into their neighbours.
+            bands = [band.map(partial(_within, valid)) for band in bands]
+        if use == "treatment" and own_grid(bands[0]) != grid:
+            classes = classes or is_yes_no(bands[0].inside, bands[0].window)
+        sources.placed[shared] = _place(bands, keys, grid, CLASSES if classes else SMOOTH)
+    layer = sources.placed[shared]
     if keys.derive is None:
         return layer
+    if (layer.units or "").lower() in _FEET:
+        raise InputError(f"{keys.path or 'the DEM'} is in {layer.units}. Add `scale: 0.3048`.")
     read = derive_terrain(keys.derive, layer.read, grid, keys.radius)
     return replace(layer, read=read, units=TERRAIN_UNITS[keys.derive])
 
 
-def _yes_no(band: Band) -> bool:
-    values = sample(band.inside, band.window)
-    return bool(np.isin(values[~np.isnan(values)], (0, 1)).all())
+def _place(bands: list[Band], keys: Layer, grid: Grid, usual: tuple[str, str]) -> GridLayer:
+    resampling = (keys.resampling,) * 2 if keys.resampling else usual
+    if not keys.circular:
+        return place_bands(bands, keys.data, grid, resampling)
+    sine, cosine = (
+        place_bands([band.map(partial(_turn, wave)) for band in bands], keys.data, grid, resampling)
+        for wave in (np.sin, np.cos)
+    )
+    return replace(sine, read=Formula(_direction, [sine.read, cosine.read]), units="degrees")
 
 
 def _turn(wave: np.ufunc, degrees: np.ndarray) -> np.ndarray:

@@ -13,15 +13,22 @@ from rasterio.enums import ColorInterp, MaskFlags
 from rasterio.errors import NotGeoreferencedWarning, RasterioError
 
 from geonudge.data.bands import Band, choose_crs, decode
-from geonudge.data.files import is_url, reachable, suffix
+from geonudge.data.files import TIMEOUT_S, is_url, reachable, suffix
 from geonudge.data.grid import Window
 from geonudge.data.limits import MAX_NESTING
 from geonudge.errors import InputError
 from geonudge.study.layers import Raster
 from geonudge.study.section import suggest
 
-# Enough to keep a row of tiles of a few Sentinel-2-sized layers, so each block is decoded once.
-_GDAL_CACHE_BYTES = 384 * 2**20
+_GDAL_DEFAULTS = {
+    # Enough to keep a row of tiles of a dozen Sentinel-2-sized layers, so each is decoded once.
+    "GDAL_CACHEMAX": 384 * 2**20,
+    # A stalled or briefly failing server must neither hang nor end a long run.
+    "GDAL_HTTP_LOW_SPEED_TIME": TIMEOUT_S,
+    "GDAL_HTTP_LOW_SPEED_LIMIT": 1,
+    "GDAL_HTTP_MAX_RETRY": 3,
+    "GDAL_HTTP_RETRY_DELAY": 1,
+}
 
 # Such a file is refused below, and rasterio's own scratch datasets warn when threads race.
 warnings.filterwarnings("ignore", category=NotGeoreferencedWarning)
@@ -34,8 +41,8 @@ def _handle(path: str, opening: str) -> tuple[rasterio.DatasetReader, threading.
 
 @lru_cache(maxsize=128)
 def _open(path: str, opening: str, process: int) -> tuple[rasterio.DatasetReader, threading.Lock]:
-    if "GDAL_CACHEMAX" not in os.environ:
-        rasterio.env.set_gdal_config("GDAL_CACHEMAX", _GDAL_CACHE_BYTES)
+    for key in _GDAL_DEFAULTS.keys() - os.environ.keys():
+        rasterio.env.set_gdal_config(key, _GDAL_DEFAULTS[key])
     try:
         return rasterio.open(path), threading.Lock()
     except RasterioError as error:

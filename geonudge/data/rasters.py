@@ -19,6 +19,7 @@ class RasterSampler:
         keys = sources.resolve(layer)
         self.grid = choose_grid(keys, None, sources)
         self.layer = build_layer(keys, sources, self.grid)
+        self.notes = tuple(sources.notes)
 
     def __call__(self, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
         """(n,) the value of the pixel under each point; NaN off the raster and in gaps."""
@@ -39,8 +40,3 @@ class RasterSampler:
             window = slice(top, int(down.max()) + 1), slice(left, int(across.max()) + 1)
             values[inside[group]] = self.layer.read(window)[down - top, across - left]
         return values
-
-
-def sample_raster(layer: Layer, study: Study, lon: np.ndarray, lat: np.ndarray) -> np.ndarray:
-    """(n,) a raster layer's values at longitudes and latitudes, NaN where it has none."""
-    return RasterSampler(layer, study)(lon, lat)

@@ -11,7 +11,8 @@ import numpy as np
 from geonudge.data.bands import Reader
 from geonudge.data.grid import Window, window_shape
 
-_CACHE_BYTES = 128 * 2**20
+# A row of tiles across a Sentinel-2 scene, with their halos, for four warped layers.
+_CACHE_BYTES = 192 * 2**20
 
 
 @dataclass(frozen=True)

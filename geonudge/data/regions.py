@@ -74,12 +74,13 @@ def _from_polygons(keys: Layer, grid: Grid, named: Collection[str]) -> Regions:
     shapes, (codes, names) = shapes[kept], pd.factorize(labels[kept])
     _refuse_too_many(len(names), keys)
     if isinstance(keys, Zones):
-        _refuse_overlaps(shapes, labels[kept].to_numpy(), describe(keys))
+        refuse_overlaps(shapes, labels[kept].to_numpy(), describe(keys))
     layer = GridLayer(burn(shapes, codes.astype(float), grid), window, Origin(), inputs_of(keys))
-    return Regions(layer, tuple(names), partial(_dissolved, shapes, codes, tuple(names)))
+    whole = partial(_dissolved, shapes.to_numpy(), codes, tuple(names), grid)
+    return Regions(layer, tuple(names), whole)
 
 
-def _refuse_overlaps(shapes: "gpd.GeoSeries", labels: np.ndarray, holder: str) -> None:
+def refuse_overlaps(shapes: "gpd.GeoSeries", labels: np.ndarray, holder: str) -> None:
     """A pixel counts in one zone only, so the other zone's limit would not hold."""
     import shapely
 
@@ -97,13 +98,13 @@ def _refuse_overlaps(shapes: "gpd.GeoSeries", labels: np.ndarray, holder: str) -
 
 
 def _dissolved(
-    shapes: "gpd.GeoSeries", codes: np.ndarray, names: tuple[str, ...]
+    shapes: np.ndarray, codes: np.ndarray, names: tuple[str, ...], grid: Grid
 ) -> "gpd.GeoDataFrame":
     import geopandas as gpd
 
-    frame = gpd.GeoDataFrame({"code": codes}, geometry=shapes.to_numpy(), crs=shapes.crs)
+    frame = gpd.GeoDataFrame({"code": codes}, geometry=shapes, crs=grid.crs.to_wkt())
     whole = frame.dissolve("code") if len(frame) > len(names) else frame.sort_values("code")
-    return gpd.GeoDataFrame({"name": names}, geometry=whole.geometry.to_numpy(), crs=shapes.crs)
+    return gpd.GeoDataFrame({"name": names}, geometry=whole.geometry.to_numpy(), crs=frame.crs)
 
 
 def _from_labels(keys: Layer, sources: Sources, grid: Grid) -> Regions:
@@ -133,7 +134,6 @@ def _codes(labels: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def _outlines(layer: GridLayer, grid: Grid, names: tuple[str, ...]) -> "gpd.GeoDataFrame":
-    import geopandas as gpd
     from affine import Affine
     from rasterio.features import shapes
     from shapely.geometry import shape
@@ -146,5 +146,5 @@ def _outlines(layer: GridLayer, grid: Grid, names: tuple[str, ...]) -> "gpd.GeoD
         for outline, code in shapes(values, values >= 0, transform=start):
             pieces.append(shape(outline))
             codes.append(int(code))
-    frame = _dissolved(gpd.GeoSeries(pieces, crs=grid.crs.to_wkt()), np.array(codes), names)
+    frame = _dissolved(np.array(pieces), np.array(codes), names, grid)
     return frame.set_geometry(frame.affine_transform(grid.transform.to_shapely()))

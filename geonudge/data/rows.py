@@ -13,9 +13,10 @@ from geonudge.data.joins import JoinReport
 from geonudge.data.locations import read_lonlat
 from geonudge.data.places import Places, open_places, passes
 from geonudge.data.readers import is_set
+from geonudge.data.records import Source, record
 from geonudge.data.row_covariates import encode_covariates, read_covariates
 from geonudge.data.row_reader import RowReader
-from geonudge.data.table_sources import Source, TableSources
+from geonudge.data.table_sources import TableSources
 from geonudge.errors import InputError
 from geonudge.study import Layer, Study
 from geonudge.study.section import suggest
@@ -69,7 +70,7 @@ class Rows:
 
     def inputs(self) -> list[dict[str, Any]]:
         """{name, role, path, sha256} of every input."""
-        return [source.record() for source in self._sources]
+        return record(self._sources)
 
 
 def open_rows(study: Study, encoding: dict[str, Any] | None = None) -> Rows:

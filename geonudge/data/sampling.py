@@ -52,5 +52,10 @@ def search(read: Reader, window: Window) -> Iterator[np.ndarray]:
     yield from (_with_data(read(tile)) for tile in tiles(window, 512))
 
 
+def is_yes_no(read: Reader, window: Window) -> bool:
+    """Whether a sample holds only 0, 1 and gaps."""
+    return bool(np.isin(_with_data(sample(read, window)), (0, 1)).all())
+
+
 def _with_data(values: np.ndarray) -> np.ndarray:
     return values[~np.isnan(values)]

@@ -1,9 +1,7 @@
 """A raster study's layers on one grid, read lazily by window."""
 
-import os
 import weakref
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -11,10 +9,11 @@ import numpy as np
 
 from geonudge.data.bands import Reader
 from geonudge.data.channels import Channel, Encoding, encode, fit_encoding
-from geonudge.data.files import checksum, is_url, naming
+from geonudge.data.files import naming
 from geonudge.data.grid import Window, overlap, window_shape
 from geonudge.data.raster_files import close_files
 from geonudge.data.readers import is_set
+from geonudge.data.records import Source, record
 from geonudge.data.site import Site, check_learnable, open_site
 from geonudge.errors import InputError
 from geonudge.study import Study
@@ -142,32 +141,15 @@ class Scene:
 
     @cached_property
     def _inputs(self) -> list[dict[str, Any]]:
-        listed = {
-            (role, name, item if isinstance(item, str) else id(item)): item
-            for role, layers in self.layers.items()
-            for name, layer in layers.items()
-            for item in layer.inputs
-        }
-        distinct = {key: item for (_, _, key), item in listed.items()}
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            digests = dict(zip(distinct, pool.map(_digest, distinct.values()), strict=True))
-        return [
-            {
-                "name": f"{self.name}: {name}" if self.name else name,
-                "role": role,
-                "path": self._shown(item),
-                "sha256": digests[key],
-            }
-            for (role, name, key), item in listed.items()
-        ]
-
-    def _shown(self, item: Any) -> str:
-        if not isinstance(item, str):
-            return f"<{type(item).__name__} in memory>"
-        # The query of a signed address is a secret, and reports get passed around.
-        if is_url(item):
-            return item.partition("?")[0]
-        return item.removeprefix(f"{self._folder.resolve()}{os.sep}")
+        prefix = f"{self.name}: " if self.name else ""
+        return record(
+            [
+                Source(prefix + name, role, item, self._folder)
+                for role, layers in self.layers.items()
+                for name, layer in layers.items()
+                for item in layer.inputs
+            ]
+        )
 
     def _single(self, role: str, window: Window) -> np.ndarray:
         if not self.has(role):
@@ -187,18 +169,6 @@ class Scene:
                 stack[start : start + len(values), rows, columns] = values
                 start += len(values)
         return stack
-
-
-def _digest(item: Any) -> str | None:
-    if isinstance(item, str):
-        return checksum(item)
-    if hasattr(item, "coords"):
-        from geonudge.data.arrays import array_checksum
-
-        return array_checksum(item)
-    from geonudge.data.vectors import frame_checksum
-
-    return frame_checksum(item)
 
 
 def open_scene(study: Study, encoding: Encoding | None = None) -> Scene:

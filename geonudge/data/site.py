@@ -16,14 +16,18 @@ from geonudge.data.limits import MAX_RADIUS_PIXELS, refuse_over
 from geonudge.data.provenance import Origin, check_covariates, combine
 from geonudge.data.readers import Formula, constant, is_set, only_where
 from geonudge.data.regions import Regions, open_regions
-from geonudge.data.sampling import sample, search
+from geonudge.data.sampling import is_yes_no, sample, search
 from geonudge.data.shuffling import shuffled
 from geonudge.data.sources import Sources, is_vector
 from geonudge.errors import InputError
 from geonudge.study import Layer, Study
 
-_MASKS = ("train_within", "eligible", "exclude")
-_USES: dict[str, Use] = {"treatment": "treatment"} | dict.fromkeys(_MASKS, "classes")
+_USES: dict[str, Use] = {
+    "treatment": "treatment",
+    "train_within": "classes",
+    "eligible": "classes",
+    "exclude": "classes",
+}
 
 
 @dataclass
@@ -61,13 +65,11 @@ def open_site(study: Study) -> Site:
             layer = build_layer(keys, sources, site.grid, _USES.get(role, "amount"))
             _check_values(role, keys, layer)
         site.layers.setdefault(role, {})[name] = layer
-    for role, keys in (
-        ("zones", study.zones),
-        ("stands", study.projects and study.projects.stands),
-    ):
-        if keys:
+    stands = study.projects.stands if study.projects else None
+    for role, labelled in (("zones", study.zones), ("stands", stands)):
+        if labelled:
             with naming(role):
-                site.regions[role] = open_regions(sources.resolve(keys), sources, site.grid)
+                site.regions[role] = open_regions(sources.resolve(labelled), sources, site.grid)
             site.layers[role] = {role: site.regions[role].layer}
     if isinstance(cost := study.budget.cost, float):
         site.layers["cost"] = {
@@ -113,6 +115,12 @@ def _check_values(role: str, keys: Layer, layer: GridLayer) -> None:
         map(np.any, search(layer.read, layer.window))
     ):
         raise InputError(f"{name} covers no pixel of the study's grid. Give a mask that does.")
+    ranked = role in ("treatment", "outcome", "negative_control")
+    if ranked and (keys.categorical or keys.circular) and not is_yes_no(layer.read, layer.window):
+        raise InputError(
+            f"{name} holds {'classes' if keys.categorical else 'directions'}, which have no more "
+            "or less. Give amounts, or make a yes/no layer of it with `values`, `above` or `below`."
+        )
     if role in ("cost", "benefit"):
         least = np.fmin.reduce(sample(layer.read, layer.window), axis=None)
         if least < 0:

@@ -8,6 +8,7 @@ import numpy as np
 from geonudge.data.bands import Band, join, upright
 from geonudge.data.catalog import Keys, resolve
 from geonudge.data.files import suffix
+from geonudge.data.grid_layers import GridLayer
 from geonudge.data.raster_files import new_opening, open_file_band
 from geonudge.errors import InputError
 from geonudge.study import Study
@@ -35,6 +36,8 @@ class Sources:
     study: Study
     notes: list[str] = field(default_factory=list)
     opening: str = field(default_factory=new_opening)
+    placed: dict[object, GridLayer] = field(default_factory=dict)
+    """The rasters already on the grid, by all that decides their values."""
 
     def resolve(self, keys: Keys) -> Keys:
         return resolve(keys, self.study)

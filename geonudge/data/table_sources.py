@@ -1,60 +1,37 @@
 """Opening the tables and map layers that a table study names, with a record of each."""
 
-import hashlib
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
-from scipy.spatial import KDTree
 
 from geonudge.data.catalog import resolve
 from geonudge.data.columns import Table
 from geonudge.data.conversions import read_values
+from geonudge.data.distances import outline_tree
 from geonudge.data.features import inputs_of, select_features
 from geonudge.data.fields import DistanceField, Field, RasterField, feature_field
-from geonudge.data.files import checksum, is_url, reachable, suffix
+from geonudge.data.files import reachable, suffix
 from geonudge.data.joins import JoinReport, join
-from geonudge.data.locations import LONLAT, cartesian, read_lonlat
+from geonudge.data.locations import LONLAT, read_lonlat
 from geonudge.data.locators import Gazetteer, Polygons
 from geonudge.data.publishers import READERS
 from geonudge.data.rasters import RasterSampler
 from geonudge.data.readers import is_set
-from geonudge.data.regions import _refuse_overlaps
+from geonudge.data.records import Source
+from geonudge.data.regions import refuse_overlaps
 from geonudge.data.sources import is_vector
 from geonudge.data.tables import DELIMITED, WORKBOOKS, read_table
-from geonudge.data.vectors import describe, frame_checksum, read_vector, to_lonlat
+from geonudge.data.vectors import describe, read_vector
 from geonudge.errors import InputError
 from geonudge.study import Layer, Study
 from geonudge.study.tables import Surrounding
 from geonudge.study.tables import Table as TableKeys
 
-_OUTLINE_SPACING_M, _MOST_OUTLINE_POINTS = 5, 2_000_000
-
-
-@dataclass(frozen=True)
-class Source:
-    """A file that the study reads, or an object in memory."""
-
-    name: str
-    role: str
-    item: Any
-    folder: Path
-
-    def record(self) -> dict[str, Any]:
-        if isinstance(self.item, str):
-            path = self.item.partition("?")[0] if is_url(self.item) else self.item
-            path, sha256 = (
-                path.removeprefix(f"{self.folder.resolve()}{os.sep}"),
-                checksum(self.item),
-            )
-        else:
-            path, sha256 = f"<{type(self.item).__name__} in memory>", _memory_checksum(self.item)
-        return {"name": self.name, "role": self.role, "path": path, "sha256": sha256}
+_OUTLINE_SPACING_M = 5
 
 
 @dataclass
@@ -64,6 +41,7 @@ class TableSources:
     study: Study
     opened: list[Source] = field(default_factory=list)
     joins: list[JoinReport] = field(default_factory=list)
+    _raster_notes: list[str] = field(default_factory=list)
     _tables: list[Table] = field(default_factory=list)
     _features: dict[Any, Table] = field(default_factory=dict)
     _locators: dict[Table, Polygons | Gazetteer] = field(default_factory=dict)
@@ -71,7 +49,7 @@ class TableSources:
     @property
     def notes(self) -> list[str]:
         notes = [note for table in self._tables for note in table.notes]
-        return list(dict.fromkeys([*notes, *map(str, self.joins)]))
+        return list(dict.fromkeys([*notes, *self._raster_notes, *map(str, self.joins)]))
 
     def resolve(self, keys: Any, name: str, role: str) -> Any:
         """The keys of a table or vector layer, ready to read, and recorded as an input."""
@@ -104,6 +82,7 @@ class TableSources:
         if not (is_vector(layer) or _is_tabular(layer)):
             sampler = RasterSampler(layer, self.study)
             self._record(name, role, sampler.layer.inputs)
+            self._raster_notes += sampler.notes
             return RasterField(sampler)
         self._record(name, role, inputs_of(layer))
         if layer.derive == "distance":
@@ -132,7 +111,7 @@ class TableSources:
             return None
         features = self._features_of(layer)
         names = _zone_names(features, layer).to_numpy()
-        _refuse_overlaps(features.frame.geometry, names, features.label)
+        refuse_overlaps(features.frame.geometry, names, features.label)
         shapes = features.frame.geometry.to_frame("geometry").assign(name=names)
         return shapes.dissolve("name", sort=False).reset_index().to_crs(LONLAT)
 
@@ -198,20 +177,6 @@ def _locator(features: Table, layer: Layer) -> Polygons | Gazetteer:
 
 def _distances(layer: Layer) -> DistanceField:
     frame = select_features(layer)
-    outlines = cartesian(to_lonlat(frame, _OUTLINE_SPACING_M, _MOST_OUTLINE_POINTS))
-    # Midpoint splits keep queries fast where the points lie along lines.
-    tree = KDTree(outlines, balanced_tree=False, compact_nodes=False)
+    tree = outline_tree(frame.geometry, _OUTLINE_SPACING_M)
     has_areas = shapely.area(frame.geometry.to_numpy()).any()
     return DistanceField(tree, Polygons(frame) if has_areas else None, layer)
-
-
-def _memory_checksum(data: Any) -> str:
-    if hasattr(data, "to_wkb"):
-        return frame_checksum(data)
-    if not isinstance(data, pd.DataFrame):
-        from geonudge.data.arrays import array_checksum
-
-        return array_checksum(data)
-    # Lists and dicts in cells have no hash of their own.
-    rows = pd.util.hash_pandas_object(data.apply(lambda c: c.map(str) if c.dtype == object else c))
-    return hashlib.sha256(repr(list(data)).encode() + rows.to_numpy().tobytes()).hexdigest()

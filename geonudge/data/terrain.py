@@ -25,23 +25,27 @@ def derive_terrain(kind: str, elevation: Reader, grid: Grid, radius_m: float | N
 
 def _from_gradient(kind: str, elevation: Reader, grid: Grid, window: Window) -> np.ndarray:
     heights = elevation(grow(window, 1, 1))
-    down, across = grid.pixel_steps(window)
+    down, across = (steps.astype(np.float32) for steps in grid.pixel_steps(window))
     centre = heights[1:-1, 1:-1]
     up = _rise(heights[2:, 1:-1], centre, heights[:-2, 1:-1]) / down
     right = _rise(heights[1:-1, :-2], centre, heights[1:-1, 2:]) / across
-    steepness = np.hypot(up, right)
+    steepness = np.sqrt(up * up + right * right)
     if kind == "slope":
-        return np.degrees(np.arctan(steepness))
-    aspect = np.arctan2(-right, -up) + grid.bearing(window)
+        return np.arctan(steepness) * np.float32(180 / np.pi)
+    sine, cosine = (part.astype(np.float32) for part in grid.bearing(window))
+    downhill = right * sine - up * cosine if kind == "northness" else -right * cosine - up * sine
     # Flat ground faces nowhere.
-    return (np.cos if kind == "northness" else np.sin)(aspect) * np.sign(steepness)
+    return downhill / np.maximum(steepness, np.finfo(np.float32).tiny)
 
 
 def _rise(before: np.ndarray, centre: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The rise per pixel. Next to a gap it is one-sided, so that gaps do not grow."""
     first, second = centre - before, after - centre
-    mean = (np.fmin(first, second) + np.fmax(first, second)) / 2
-    return np.where(np.isnan(mean), centre * 0, mean)
+    rise = (first + second) / 2
+    if (gaps := np.isnan(rise)).any():
+        one_sided = np.fmin(first[gaps], second[gaps])
+        rise[gaps] = np.where(np.isnan(one_sided), centre[gaps] * 0, one_sided)
+    return rise
 
 
 def _position(elevation: Reader, rows: int, columns: int, window: Window) -> np.ndarray:

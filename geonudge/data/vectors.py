@@ -4,7 +4,6 @@ import hashlib
 from pathlib import Path
 
 import geopandas as gpd
-import numpy as np
 import pandas as pd
 import pyogrio
 import shapely
@@ -89,13 +88,3 @@ def frame_checksum(frame: gpd.GeoDataFrame | gpd.GeoSeries) -> str:
     """The SHA-256 of features in memory."""
     text = pd.DataFrame(frame.to_wkb(hex=True)).to_csv()
     return hashlib.sha256(f"{frame.crs}\n{text}".encode()).hexdigest()
-
-
-def to_lonlat(frame: gpd.GeoDataFrame, spacing_m: float, most: int) -> np.ndarray:
-    """(n, 2) points along the features, `spacing_m` apart or as close as `most` points allow."""
-    shapes = frame.geometry.to_numpy()
-    unit_m = 111_320 if frame.crs.is_geographic else frame.crs.axis_info[0].unit_conversion_factor
-    spacing = max(spacing_m / unit_m, shapely.length(shapes).sum() / most)
-    dense = gpd.GeoSeries(shapely.segmentize(shapes, spacing), crs=frame.crs).to_crs(4326)
-    points = shapely.get_coordinates(dense.to_numpy())
-    return points[np.isfinite(points).all(axis=1)]

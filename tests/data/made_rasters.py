@@ -3,6 +3,8 @@
 import functools
 import http.server
 import re
+import subprocess
+import sys
 import threading
 from contextlib import contextmanager
 from pathlib import Path
@@ -44,7 +46,7 @@ def write(path, values, transform=TRANSFORM, crs=UTM, *, scale=None, names=None,
 def boxes(*pixel_boxes, **fields):
     """Rectangles given as (left, top, right, bottom) in pixels of the usual grid."""
     shapes = [
-        shapely.box(*TRANSFORM * (left, bottom), *TRANSFORM * (right, top))
+        shapely.box(*TRANSFORM @ (left, bottom), *TRANSFORM @ (right, top))
         for left, top, right, bottom in pixel_boxes
     ]
     return gpd.GeoDataFrame(fields, geometry=shapes, crs=UTM)
@@ -86,13 +88,35 @@ class FilesInRanges(Files):
         return self.wfile.write(part)
 
 
+def _server(folder, handler):
+    handle = functools.partial(handler, directory=folder)
+    return http.server.ThreadingHTTPServer(("127.0.0.1", 0), handle)
+
+
+@contextmanager
+def serving_ranges(folder):
+    """A server in a process of its own: GDAL holds the GIL during some requests."""
+    command = [sys.executable, "-m", "tests.data.made_rasters", folder]
+    root = Path(__file__).parents[2]
+    with subprocess.Popen(command, cwd=root, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield f"http://127.0.0.1:{int(server.stdout.readline())}"
+        finally:
+            server.terminate()
+
+
 @contextmanager
 def serving(folder, handler=Files):
     """The address of a loopback server of `folder`."""
-    handle = functools.partial(handler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handle) as server:
+    with _server(folder, handler) as server:
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
+
+
+if __name__ == "__main__":
+    ranges = _server(sys.argv[1], FilesInRanges)
+    print(ranges.server_port, flush=True)
+    ranges.serve_forever()

@@ -40,9 +40,9 @@ def test_a_download_is_cached(published):
 def test_failed_downloads_leave_nothing(published, tmp_path):
     path, catalog = published
     with serving(path.parent) as address:
-        with pytest.raises(InputError, match="checksum"):
+        with pytest.raises(InputError, match=r"checksum"):
             read({"source": "rain"}, catalog=catalog(url=f"{address}/rain.tif", sha256="a" * 64))
-        with pytest.raises(InputError, match="GEONUDGE_DATA"):
+        with pytest.raises(InputError, match=r"GEONUDGE_DATA"):
             read({"source": "rain"}, catalog=catalog(url=f"{address}/gone.tif"))
     assert not [item for item in (tmp_path / "cache").rglob("*") if item.is_file()]
 
@@ -50,19 +50,19 @@ def test_failed_downloads_leave_nothing(published, tmp_path):
 def test_a_local_folder_is_used_and_verified(published, monkeypatch):
     path, catalog = published
     file = catalog(path="rain.tif")
-    with pytest.raises(InputError, match="GEONUDGE_DATA"):
+    with pytest.raises(InputError, match=r"GEONUDGE_DATA"):
         read({"source": "rain"}, catalog=file)
     monkeypatch.setenv("GEONUDGE_DATA", str(path.parent))
     np.testing.assert_array_equal(read({"source": "rain"}, catalog=file), noise())
-    with pytest.raises(InputError, match="Did you mean 'rain'"):
+    with pytest.raises(InputError, match=r"Did you mean 'rain'"):
         read({"source": "rian"}, catalog=file)
     write(path, noise(seed=2))
-    with pytest.raises(InputError, match="checksum"):
+    with pytest.raises(InputError, match=r"checksum"):
         read({"source": "rain"}, catalog=file)
 
 
 def test_a_misspelt_key_of_an_entry(published):
-    with pytest.raises(InputError, match="rain: unknown key 'scael'. Did you mean 'scale'"):
+    with pytest.raises(InputError, match=r"rain: unknown key 'scael'. Did you mean 'scale'"):
         read_catalog(published[1](path="rain.tif", scael=2))
 
 
@@ -74,5 +74,5 @@ def test_every_shipped_entry_is_credited():
 def test_the_catalog_knows_which_bands_cannot_be_covariates(real_data, monkeypatch, band):
     monkeypatch.setenv("GEONUDGE_DATA", str(real_data))
     ndvi, other = ({"source": "american_fire", "band": name} for name in ("preFire_ndvi", band))
-    with pytest.raises(InputError, match="covariates.x .*earlier"):
+    with pytest.raises(InputError, match=r"covariates.x .*earlier"):
         scene_of(ndvi, covariates={"x": other}, catalog=CATALOG)

@@ -6,11 +6,20 @@ import rasterio.shutil
 import rioxarray
 from affine import Affine
 
-from geonudge.data.rasters import sample_raster
+from geonudge.data.rasters import RasterSampler
 from geonudge.errors import InputError
 from geonudge.study import Layer, Study
 from tests.data.made_rasters import (
-    NORTH, TRANSFORM, WEST, Files, FilesInRanges, noise, read, read_beside, scene_of, serving, write,
+    NORTH,
+    TRANSFORM,
+    WEST,
+    noise,
+    read,
+    read_beside,
+    scene_of,
+    serving,
+    serving_ranges,
+    write,
 )
 
 STORED = np.random.default_rng(0).integers(1000, 9000, (40, 50)).astype(np.int16)
@@ -34,7 +43,7 @@ def as_vrt(folder):
 
 def as_tiles(folder):
     write(folder / "tiles" / "west.tif", CLEAN[:, :30])
-    write(folder / "tiles" / "east.tif", CLEAN[:, 25:], TRANSFORM * Affine.translation(25, 0))
+    write(folder / "tiles" / "east.tif", CLEAN[:, 25:], TRANSFORM @ Affine.translation(25, 0))
     return folder / "tiles" / "*.tif"
 
 
@@ -66,7 +75,9 @@ WAYS = {
     "undeclared 3.4e38": lambda at: write(at / "a.tif", filled(3.4e38)),
     "undeclared -3.4e38": lambda at: write(at / "a.tif", filled(-3.4e38)),
     "beyond float32": lambda at: write(at / "a.tif", filled(-1.7e308, float), nodata=-1.7e308),
-    "off by rounding": lambda at: write(at / "a.tif", CLEAN, Affine.translation(1e-9, 0) * TRANSFORM),
+    "off by rounding": lambda at: write(
+        at / "a.tif", CLEAN, Affine.translation(1e-9, 0) @ TRANSFORM
+    ),
     "named band": lambda at: {
         "path": write(at / "a.tif", [CLEAN * 2, CLEAN], names=["other", "Mine"]),
         "band": "mine",
@@ -103,21 +114,21 @@ def test_a_mask_of_0_and_255_keeps_both(tmp_path):
 
 def test_an_ambiguous_border_of_zeros_is_left_to_the_user(tmp_path):
     path = write(tmp_path / "a.tif", np.pad(STORED, 2))
-    with pytest.raises(InputError, match="border of zeros.*nodata: 0"):
+    with pytest.raises(InputError, match=r"border of zeros.*nodata: 0"):
         read(path)
     assert np.isnan(read({"path": path, "nodata": 0})[0]).all()
     assert (read({"path": path, "nodata": []})[0] == 0).all()
 
 
-@pytest.mark.parametrize("handler", [Files, FilesInRanges])
-def test_urls(handler, tmp_path, monkeypatch):
+@pytest.mark.parametrize("serve", [serving, serving_ranges])
+def test_urls(serve, tmp_path, monkeypatch):
     monkeypatch.setenv("GEONUDGE_CACHE", str(tmp_path / "cache"))
     write(tmp_path / "a.tif", CLEAN)
-    with serving(tmp_path, handler) as address:
+    with serve(tmp_path) as address:
         np.testing.assert_array_equal(read(f"{address}/a.tif"), CLEAN)
         with pytest.raises(InputError, match="404"):
             read(f"{address}/b.tif")
-    assert (tmp_path / "cache").exists() == (handler is Files)
+    assert (tmp_path / "cache").exists() == (serve is serving)
 
 
 def test_bad_files_name_the_cause(tmp_path):
@@ -196,9 +207,9 @@ def test_a_rotated_raster_lands_in_its_place(real_data):
     scene = scene_of({"path": path, "crs": "EPSG:32610"}, grid={"resolution": 1})
     with rasterio.open(path) as file:
         rows, columns = np.mgrid[1:14, 1:9]
-        x, y = file.transform * (columns + 0.5, rows + 0.5)
+        x, y = file.transform @ (columns + 0.5, rows + 0.5)
         expected = file.read(1)[rows, columns]
-    across, down = np.array(~scene.grid.transform * (x, y)).astype(int)
+    across, down = np.array(~scene.grid.transform @ (x, y)).astype(int)
     found = scene.treatment(scene.grid.window)[0][down, across]
     np.testing.assert_allclose(found, expected, atol=np.ptp(expected) * 0.15)
 
@@ -206,8 +217,8 @@ def test_a_rotated_raster_lands_in_its_place(real_data):
 def test_longitudes_from_0_to_360(real_data):
     layer = Layer(path=real_data / "formats/xarray-data/basin_mask.nc", select={"Z": 0})
     study = Study(treatment={"t": layer}, goal="maximize")
-    atlantic, pacific, indian, sahara = sample_raster(
-        layer, study, np.array([-40, -150, 75, 10]), np.array([30, 10, -20, 25])
+    atlantic, pacific, indian, sahara = RasterSampler(layer, study)(
+        np.array([-40, -150, 75, 10]), np.array([30, 10, -20, 25])
     )
     assert (atlantic, pacific, indian) == (1, 2, 3)
     assert np.isnan(sahara)

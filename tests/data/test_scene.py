@@ -34,8 +34,8 @@ def rich(tmp_path_factory):
     folder = tmp_path_factory.mktemp("rich")
     warped = write(folder / "warped.tif", noise((300, 350), 1), DEGREES, "EPSG:4326")
     classes = (noise((900, 900)) * 5).astype(np.uint8)
-    fine = write(folder / "fine.tif", classes, TRANSFORM * Affine.scale(1 / 3))
-    triangle = shapely.Polygon([TRANSFORM * at for at in [(0, 0), (290, 290), (0, 290)]])
+    fine = write(folder / "fine.tif", classes, TRANSFORM @ Affine.scale(1 / 3))
+    triangle = shapely.Polygon([TRANSFORM @ at for at in [(0, 0), (290, 290), (0, 290)]])
     shapes = gpd.GeoDataFrame({"v": [2.0]}, geometry=[triangle], crs=UTM)
     covariates = {
         "warped": warped,
@@ -44,7 +44,9 @@ def rich(tmp_path_factory):
         "ridge": {"path": warped, "derive": "topographic_position"},
         "burnt": {"data": shapes, "field": "v"},
     }
-    scene = scene_of(write(folder / "t.tif", noise((280, 300))), covariates=covariates, position=True)
+    scene = scene_of(
+        write(folder / "t.tif", noise((280, 300))), covariates=covariates, position=True
+    )
     return scene, scene.covariates((slice(-20, 400), slice(-20, 400)))
 
 
@@ -75,7 +77,7 @@ def test_the_dataset_is_lazy_and_georeferenced(rich):
 
 def test_a_warped_plane_is_where_it_should_be(treatment, tmp_path):
     rows, columns = np.mgrid[:300, :350]
-    longitudes = (DEGREES * (columns + 0.5, rows + 0.5))[0]
+    longitudes = (DEGREES @ (columns + 0.5, rows + 0.5))[0]
     path = write(tmp_path / "lon.tif", longitudes + 123, DEGREES, "EPSG:4326")
     expected, _ = TO_DEGREES.transform(*scene_of(treatment).grid.centres(np.s_[0:40, 0:50]))
     np.testing.assert_allclose(read_beside(treatment, path)[0], expected + 123, atol=2e-6)
@@ -83,7 +85,7 @@ def test_a_warped_plane_is_where_it_should_be(treatment, tmp_path):
 
 def test_finer_layers_are_averaged_or_summed(treatment, tmp_path):
     fine = noise((120, 150))
-    path = write(tmp_path / "fine.tif", fine, TRANSFORM * Affine.scale(1 / 3))
+    path = write(tmp_path / "fine.tif", fine, TRANSFORM @ Affine.scale(1 / 3))
     totals = fine.reshape(40, 3, 50, 3).sum(axis=(1, 3))
     np.testing.assert_allclose(read_beside(treatment, path)[0], totals / 9, rtol=1e-5)
     summed = read_beside(treatment, {"path": path, "resampling": "sum"})
@@ -92,7 +94,7 @@ def test_finer_layers_are_averaged_or_summed(treatment, tmp_path):
 
 def test_directions_average_across_north(treatment, tmp_path):
     degrees = np.tile(np.float32([350, 10]), (80, 50))
-    path = write(tmp_path / "aspect.tif", degrees, TRANSFORM * Affine.scale(0.5))
+    path = write(tmp_path / "aspect.tif", degrees, TRANSFORM @ Affine.scale(0.5))
     sine, cosine = read_beside(treatment, {"path": path, "circular": True})
     np.testing.assert_allclose([sine, cosine - 1], 0, atol=1e-5)
 
@@ -128,7 +130,11 @@ def test_terrain_and_distance_are_measured_on_the_ground(crs, transform, tmp_pat
     heights = 0.2 * earth.inv(lon, south, lon, lat)[2]
     heights[20, 20] = np.nan
     dem = write(tmp_path / "dem.tif", heights, transform, crs)
-    for derive, expected in [("slope", np.degrees(np.arctan(0.2))), ("northness", -1), ("eastness", 0)]:
+    for derive, expected in [
+        ("slope", np.degrees(np.arctan(0.2))),
+        ("northness", -1),
+        ("eastness", 0),
+    ]:
         found = read_beside(treatment, {"path": dem, "derive": derive})[0]
         np.testing.assert_allclose(found, expected + 0 * heights, atol=0.02)
     point = gpd.GeoSeries([shapely.Point(lon[0, 0], south[0, 0])], crs=4326)
@@ -186,7 +192,7 @@ def test_zones_from_polygons_and_from_labels_agree(treatment, tmp_path):
 
 def test_unusable_layers_are_refused_with_the_remedy(treatment, tmp_path):
     outcome = {"y": write(tmp_path / "y.tif", noise(seed=1))}
-    far = write(tmp_path / "far.tif", noise(), Affine.translation(9000, 0) * TRANSFORM)
+    far = write(tmp_path / "far.tif", noise(), Affine.translation(9000, 0) @ TRANSFORM)
     top = write(tmp_path / "top.tif", noise((10, 50)))
     zones = {"data": boxes((0, 0, 9, 9), (9, 0, 20, 9), name=["Bronx", "b"]), "field": "name"}
     for keys, cause in [
@@ -211,7 +217,7 @@ def test_unusable_layers_are_refused_with_the_remedy(treatment, tmp_path):
 
 def test_the_grid_keys(treatment):
     coarse = scene_of(treatment, grid={"resolution": "60 m"})
-    assert (coarse.grid.shape, coarse.grid.transform) == ((20, 25), TRANSFORM * Affine.scale(2))
+    assert (coarse.grid.shape, coarse.grid.transform) == ((20, 25), TRANSFORM @ Affine.scale(2))
     cropped = scene_of(treatment, grid={"extent": boxes((5, 2, 15, 9))})
     np.testing.assert_array_equal(cropped.treatment(cropped.grid.window)[0], noise()[2:9, 5:15])
     for crs in (4326, 2226):
@@ -276,7 +282,9 @@ def test_real_vectors(real_data):
     boroughs = {"path": real_data / "boundaries/nyc-boroughs/nybb.shp", "field": "BoroName"}
     scene = scene_of(band, zones=boroughs, grid=coarse)
     manhattan = scene.zones(scene.grid.window) == scene.zone_names.index("Manhattan")
-    assert scene.grid.pixel_area(scene.grid.window)[manhattan].sum() == pytest.approx(5913, rel=0.01)
+    assert scene.grid.pixel_area(scene.grid.window)[manhattan].sum() == pytest.approx(
+        5913, rel=0.01
+    )
     zips = {"path": real_data / "boundaries/MODZCTA_2010_WGS1984.geo.json", "field": "MODZCTA"}
     assert len(scene_of(band, zones=zips, grid=coarse).zone_shapes()) == 178
     two = {"path": real_data / "formats/two_layers.gpkg"}
@@ -303,7 +311,9 @@ def test_recipes_open(real_data, monkeypatch, recipe, correlation, shuffled):
     monkeypatch.setenv("GEONUDGE_DATA", str(real_data))
     scene = open_scene(Study.load(Path(__file__).parents[2] / "recipes" / f"{recipe}.yaml"))
     window = scene.grid.window
-    values = np.stack([scene.treatment(window)[0], scene.outcome(window), scene.covariates(window)[0]])
+    values = np.stack(
+        [scene.treatment(window)[0], scene.outcome(window), scene.covariates(window)[0]]
+    )
     found = np.corrcoef(values[:2, np.isfinite(values).all(axis=0)])[0, 1]
     assert found == pytest.approx(correlation, abs=0.01)
     assert scene.has("shuffled_outcome") == shuffled

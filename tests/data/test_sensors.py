@@ -22,7 +22,7 @@ def safe(folder, baseline="05.00", day="2020-06-01", red=2000, nir=5000, swir=20
         band(pictures / "R10m" / f"T10_20200601_{code}_10m.jp2", value)
     for code, value in {"B04": 9000, "B11": 3000, "B12": swir, "SCL": classes}.items():
         path = pictures / "R20m" / f"T10_20200601_{code}_20m.jp2"
-        band(path, value, TRANSFORM * Affine.scale(2), (4, 6))
+        band(path, value, TRANSFORM @ Affine.scale(2), (4, 6))
     (folder / "MTD_MSIL2A.xml").write_text(
         f'<n1:Product xmlns:n1="urn:test"><PRODUCT_START_TIME>{day}T10:00:00Z</PRODUCT_START_TIME>'
         f"<PROCESSING_BASELINE>{baseline}</PROCESSING_BASELINE></n1:Product>"
@@ -40,7 +40,8 @@ def item(folder, name, nir, day="2020-06-01", classes=4, **properties):
         "id": name,
         "collection": "sentinel-2-l2a",
         "bbox": [-123.1, 38.8, -122.9, 38.9],
-        "properties": {"datetime": f"{day}T10:00:00Z", "s2:processing_baseline": "05.00"} | properties,
+        "properties": {"datetime": f"{day}T10:00:00Z", "s2:processing_baseline": "05.00"}
+        | properties,
         "assets": {key: {"href": f"./{name}_{key}.tif"} for key in values},
     }
     (folder / f"{name}.json").write_text(json.dumps(document))
@@ -69,7 +70,12 @@ def test_landsat_collection_2(tmp_path):
     name = "LC09_L2SP_044033_20220701_20220703_02_T1"
     clear = 1 << 6
     quality = [clear] * 6 + [1, 1 << 1, 1 << 2, 1 << 3, clear | 1 << 4, clear | 1 << 7]
-    for code, value in {"SR_B4": 10000, "SR_B5": 20000, "ST_B10": 44000, "QA_PIXEL": quality}.items():
+    for code, value in {
+        "SR_B4": 10000,
+        "SR_B5": 20000,
+        "ST_B10": 44000,
+        "QA_PIXEL": quality,
+    }.items():
         band(tmp_path / f"{name}_{code}.TIF", value)
     np.testing.assert_allclose(ndvi(tmp_path)[0], [0.647] * 6 + [np.nan] * 6, atol=1e-3)
     celsius = read({"derive": "surface_temperature", "image": tmp_path})
@@ -111,7 +117,10 @@ def test_a_search_of_an_api_follows_its_pages(tmp_path, monkeypatch):
     monkeypatch.setenv("GEONUDGE_CACHE", str(tmp_path / "cache"))
     documents = {
         "api": {"type": "Catalog", "links": [{"rel": "search", "href": "search"}]},
-        "search": {"features": [item(tmp_path, "a", 3000)], "links": [{"rel": "next", "href": "two"}]},
+        "search": {
+            "features": [item(tmp_path, "a", 3000)],
+            "links": [{"rel": "next", "href": "two"}],
+        },
         "two": {"features": [item(tmp_path, "b", 5000)]},
     }
     for name, document in documents.items():
@@ -125,7 +134,9 @@ def test_a_search_of_an_api_follows_its_pages(tmp_path, monkeypatch):
 
     search = {"collection": "sentinel-2-l2a", "dates": ["2020-05-01", "2020-09-01"]}
     with serving(tmp_path, Api) as address:
-        found = ndvi({"path": f"{address}/api", "search": search | {"bbox": [-123, 38.84, -122.99, 38.85]}})
+        found = ndvi(
+            {"path": f"{address}/api", "search": search | {"bbox": [-123, 38.84, -122.99, 38.85]}}
+        )
     assert np.nanmedian(found) == pytest.approx((1 / 3 + 0.6) / 2)
     assert asked["datetime"] == ["2020-05-01T00:00:00Z/2020-09-01T23:59:59Z"]
 
@@ -140,7 +151,10 @@ def fire(tmp_path):
         "older": safe(tmp_path / "older", day="2019-06-01", nir=nir),
         "later": safe(tmp_path / "later", day="2020-07-01"),
     }
-    return {"images": images, "outcome": {"y": {"derive": "dnbr", "before": "pre", "after": "post"}}}
+    return {
+        "images": images,
+        "outcome": {"y": {"derive": "dnbr", "before": "pre", "after": "post"}},
+    }
 
 
 def test_the_shuffled_image_keeps_the_arithmetic_and_nothing_else(fire):
@@ -167,7 +181,9 @@ def test_misleading_layers_are_refused(fire):
     ]:
         with pytest.raises(InputError, match=cause):
             scene_of(treatment, covariates={"x": covariate}, **fire)
-    assert scene_of(treatment, covariates={"x": {"derive": "ndmi", "image": "older"}}, **fire).channels
+    assert scene_of(
+        treatment, covariates={"x": {"derive": "ndmi", "image": "older"}}, **fire
+    ).channels
     with pytest.raises(InputError, match="treatment.t is made from"):
         scene_of({"derive": "ndvi", "image": "post"}, **fire)
     swapped = {"y": {"derive": "rbr", "before": "post", "after": "pre"}}

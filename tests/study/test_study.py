@@ -138,6 +138,9 @@ def test_the_json_schema_accepts_what_people_type():
     yaml = pytest.importorskip("yaml")
     schema = json.loads(json.dumps(Study.model_json_schema()))
     for path in (Path(__file__).parents[2] / "recipes").glob("*/*.yaml"):
-        jsonschema.validate(yaml.load(json.dumps(yaml.safe_load(path.read_text()), default=str), yaml.SafeLoader), schema)
+        jsonschema.validate(
+            yaml.load(json.dumps(yaml.safe_load(path.read_text()), default=str), yaml.SafeLoader),
+            schema,
+        )
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate(yaml.safe_load(BASE + "budgt: 1"), schema)
