@@ -15,7 +15,7 @@ from geonudge.policy.limits import Limits
 SHARES = (0.05, 0.15, 0.3, 0.5, 0.75, 1.0)
 # Nudged units that are computed for a point of a curve, and for a comparison.
 CURVE_UNITS, COMPARED_UNITS = 2000, 20_000
-_PRICED_UNITS = 5000
+_PRICED_UNITS = 2000
 
 
 class Rivals:
@@ -37,10 +37,20 @@ class Rivals:
         ]
 
     def comparisons(
-        self, decisions: Sequence[Decision], price: np.ndarray | None, drawn: np.ndarray | None
+        self,
+        decisions: Sequence[Decision],
+        price: np.ndarray | None,
+        drawn: np.ndarray | None,
+        scale: float,
     ) -> dict[str, Any]:
-        """Each rule's effect at the plan's spend, where a unit costs `price` (n,), and a `drawn` plan's."""
-        scores = self._scores(decisions, price, COMPARED_UNITS)
+        """Each rule's effect at the plan's spend, times `scale`, and that of a `drawn` plan.
+
+        A unit costs `price` (n,).
+        """
+        scores = {
+            name: Score(score.gains * scale, score.weights * scale)
+            for name, score in self._scores(decisions, price, COMPARED_UNITS).items()
+        }
         if drawn is not None:
             scores["drawn"] = self._rehearsal.score([drawn] * len(decisions))
         plan, interval = scores.pop("plan"), self._rehearsal.held_out.interval

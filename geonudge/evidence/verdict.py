@@ -45,18 +45,24 @@ class Assessment:
 
 
 def assess(
-    rehearsal: Rehearsal, limits: Limits, sign: int = 1, drawn: np.ndarray | None = None
+    rehearsal: Rehearsal,
+    limits: Limits,
+    sign: int = 1,
+    drawn: np.ndarray | None = None,
+    scale: float = 1.0,
 ) -> Assessment:
     """Score the plan under `limits`, and run every check.
 
     `sign` is −1 if the user's outcome is to fall. `drawn` (n, d) is a plan to compare with.
+    The value of the plan, and of the rules that spend as much, is multiplied by `scale`.
     """
     menu, terms, held_out = rehearsal.menu, rehearsal.terms, rehearsal.held_out
     decisions = [
         rehearsal.decide(rehearsal.offer(stage.rule), limits) for stage in rehearsal.fitted.stages
     ]
     firsts = rehearsal.ratio_weights(decisions)
-    score = rehearsal.score([d.offer.nudges(d.choice, menu.atoms) for d in decisions], firsts)
+    whole = rehearsal.score([d.offer.nudges(d.choice, menu.atoms) for d in decisions], firsts)
+    score = Score(whole.gains * scale, whole.weights * scale)
     gain = held_out.interval(score)
     level = held_out.by_block_size(score).index(gain)
     blocks = {"count": held_out.block_counts[level], "size_m": rehearsal.sample.block_sizes[level]}
@@ -65,7 +71,7 @@ def assess(
 
     explained = Explained.of(rehearsal.sample)
     treated = float(np.mean([np.mean(decision.choice >= 0) for decision in decisions]))
-    found.evidence["overlap"], reasons = overlap(rehearsal, score, firsts, treated, explained)
+    found.evidence["overlap"], reasons = overlap(rehearsal, whole, firsts, treated, explained)
     found.reasons += reasons
     supported = decisions[0].offer.allowed.any(axis=0).sum() / max(terms.eligible.sum(), 1)
     _check_gain(found, gain, treated, supported)
@@ -77,7 +83,7 @@ def assess(
     if supported:
         rivals = Rivals(rehearsal, sign)
         price = terms.area if limits.money is None else terms.cost
-        found.evidence["comparisons"] = rivals.comparisons(decisions, price, drawn)
+        found.evidence["comparisons"] = rivals.comparisons(decisions, price, drawn, scale)
         found.evidence["curves"] = rivals.curves(decisions)
         found.notes += [
             f"{_RIVALS[name]} does as well as this plan, as far as the held-out data can tell."

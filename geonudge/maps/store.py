@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import json
 import re
-import shutil
-import uuid
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,10 +19,10 @@ from typing import TYPE_CHECKING, Any
 import fsspec
 import numpy as np
 import pyproj
-from fsspec.implementations.local import LocalFileSystem
 from numcodecs import Zstd
 
 from geonudge.data.grid import Grid
+from geonudge.maps.blobs import put, remove_tree
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -32,7 +30,6 @@ if TYPE_CHECKING:
 Slices = tuple[slice, ...]
 
 _CODEC = Zstd(level=1)
-_ROWS_A_CHUNK = 2**18
 _UNSAFE = re.compile(r'[\x00-\x1f/\\:*?"<>|]|[. ]$')
 
 
@@ -105,6 +102,11 @@ class Store:
         """Any window of each variable; missing where it is unwritten or outside the grid."""
         return {name: self._read(name, window) for name in names}
 
+    def holds(self, window: Slices, name: str) -> bool:
+        """Whether every chunk of a variable in `window` is written."""
+        chunks = _overlaps(window, self._metadata[f"{name}/.zarray"])
+        return all(self._files.exists(f"{self._root}/{name}/{key}") for key, _, _ in chunks)
+
     def write(self, window: Slices, arrays: Mapping[str, np.ndarray]) -> None:
         """Write whole tiles. Each array starts at the window's corner; overhang is dropped."""
         for name, values in arrays.items():
@@ -113,7 +115,7 @@ class Store:
             for key, in_window, in_chunk in _overlaps(inside, layout):
                 chunk = _missing(layout["chunks"], layout["dtype"])
                 chunk[in_chunk] = np.asarray(values)[in_window]
-                _put(self._files, f"{self._root}/{name}/{key}", _CODEC.encode(chunk))
+                put(self._files, f"{self._root}/{name}/{key}", _CODEC.encode(chunk))
 
     def _read(self, name: str, window: Slices) -> np.ndarray:
         layout = self._metadata[f"{name}/.zarray"]
@@ -165,17 +167,12 @@ def read_window(url: str | Path, window: Slices, names: Iterable[str]) -> dict[s
     return Store(url).read(window, names)
 
 
-def write_table(
-    url: str | Path,
-    variables: Sequence[Variable],
-    arrays: Mapping[str, np.ndarray],
-    lonlat: np.ndarray | None = None,
+def create_table(
+    url: str | Path, count: int, variables: Sequence[Variable], tile: int, lonlat: np.ndarray | None
 ) -> None:
-    """Write a table's plan on ``(unit,)``: ``arrays`` are (n,), and ``lonlat`` is (n, 2)."""
-    count = len(arrays[variables[0].name])
-    sizes, chunks = {"unit": count}, [min(count, _ROWS_A_CHUNK)]
-    columns = {variable.name: arrays[variable.name] for variable in variables}
-    columns["unit"] = np.arange(count)
+    """As `create_store`, on ``(unit,)`` for `count` rows at ``lonlat`` (n, 2)."""
+    sizes, chunks = {"unit": count}, [min(count, tile)]
+    columns = {"unit": np.arange(count)}
     metadata = _layout("unit", sizes, "int64", {"long_name": "row of the table, from 0"}, chunks)
     placed = {}
     if lonlat is not None:
@@ -249,28 +246,12 @@ def _describe(
         if files.cat_file(f"{root}/.zmetadata") == whole:
             return
         files.rm_file(f"{root}/.zmetadata")
-    if isinstance(files, LocalFileSystem):
-        shutil.rmtree(root, ignore_errors=True)  # fsspec would read brackets in a path as a pattern
-    elif files.exists(root):
-        files.rm(root, recursive=True)
+    remove_tree(files, root)
     for key, content in metadata.items():
-        _put(files, f"{root}/{key}", json.dumps(content).encode())
+        put(files, f"{root}/{key}", json.dumps(content).encode())
     for key, values in chunks.items():
-        _put(files, f"{root}/{key}", _CODEC.encode(np.ascontiguousarray(values)))
-    _put(files, f"{root}/.zmetadata", whole)
-
-
-def _put(files: fsspec.AbstractFileSystem, path: str, content: bytes) -> None:
-    if not isinstance(files, LocalFileSystem):
-        files.pipe_file(path, content)  # an object appears whole or not at all
-        return
-    draft = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
-    draft.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        draft.write_bytes(content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        put(files, f"{root}/{key}", _CODEC.encode(np.ascontiguousarray(values)))
+    put(files, f"{root}/.zmetadata", whole)
 
 
 def _missing(shape: Sequence[int], dtype: str) -> np.ndarray:

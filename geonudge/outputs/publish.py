@@ -12,7 +12,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 
-from geonudge.maps.store import Store
+from geonudge.maps.store import Store, nudge_names
 from geonudge.outputs.cells import open_maps
 from geonudge.outputs.cogs import write_cog
 from geonudge.outputs.features import Features, gather_features
@@ -22,7 +22,7 @@ from geonudge.outputs.patches import Cost
 from geonudge.outputs.report import render_report
 from geonudge.outputs.styles import raster_style
 from geonudge.outputs.survey import Maps, Thumbnail, survey
-from geonudge.outputs.vectors import EXPORTS, write_csv, write_geopackage
+from geonudge.outputs.vectors import EXPORTS, SHAPEFILE_ENDINGS, write_csv, write_geopackage
 from geonudge.outputs.webmap import build_map, thumbnail_side
 
 Write = Callable[[str, Callable[[Path], object]], None]
@@ -82,6 +82,20 @@ def publish(
         write("report.html", write_report)
         text = json.dumps(summary, indent=2, allow_nan=False)
         write("summary.json", lambda path: path.write_text(text + "\n"))
+
+
+def file_names(treatments: Iterable[str], exports: Iterable[str]) -> list[str]:
+    """Every file that `publish` may write for such a plan."""
+    endings = ["csv"]
+    for export in exports:
+        endings += SHAPEFILE_ENDINGS if export == "shapefile" else [EXPORTS[export][0]]
+    maps = [*nudge_names(treatments), "effect", "priority"]
+    return [
+        *(f"{name}.{ending}" for name in maps for ending in ("tif", "qml")),
+        *(f"{stem}.{ending}" for stem in ("plan", "zones") for ending in endings),
+        "plan.gpkg",
+        "report.html",
+    ]
 
 
 def _write_map(write: Write, maps: Maps, layer: Layer, side: int) -> Thumbnail:

@@ -93,6 +93,7 @@ EXPORTS: dict[str, tuple[str, Callable[..., None]]] = {
     "shapefile": ("shp", _write_shapefile),
 }
 """Each export's file extension and writer."""
+SHAPEFILE_ENDINGS = ["shp", "shx", "dbf", "prj", "cpg", "fields.csv"]
 
 
 def _geometry_type(table: pd.DataFrame) -> str | None:

@@ -23,7 +23,7 @@ class Menu:
 
     Attributes:
         atoms: (m, d), none of them zero.
-        weights: (m,) each atom's share of the prior.
+        weights: (m,) each atom's share of the prior; 0 for one that is not on offer.
         capped: whether the weights cap the atoms' use.
         bounds: (d, 2) that a nudged treatment stays inside.
         gamma, beta, seed: as for `allocate`.
@@ -129,7 +129,10 @@ class Offer:
 def allowed(design: Design, menu: Menu, state: State, nudges: np.ndarray) -> np.ndarray:
     """True (m, n) where the data support a nudge and the planner permits it."""
     state = state.typical() if menu.blind else state
-    return design.allows(state, nudges) & menu.permits(state, nudges)
+    mask = design.allows(state, nudges) & menu.permits(state, nudges)
+    if nudges.ndim == 2:
+        mask[menu.weights == 0] = False
+    return mask
 
 
 def valued(

@@ -80,6 +80,9 @@ class StandSums:
         break a cap, the least useful stands on that border are withdrawn, and floors are raised.
         """
         units, floors = self._units(stands), dict(limits.zone_floors)
+        if menu.sizes is not None and units.area is not None:
+            least, most = menu.sizes
+            units.gains[(units.area < least) | (units.area > (most or np.inf))] = -np.inf
         for _ in range(_MOST_ROUNDS):
             allocation = allocate(units, replace(limits, zone_floors=floors), **menu.solver)
             choice = allocation.choose(units)

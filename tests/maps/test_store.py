@@ -18,10 +18,10 @@ from geonudge.maps.store import (
     Status,
     Variable,
     create_store,
+    create_table,
     nudge_names,
     open_store,
     read_window,
-    write_table,
     write_window,
 )
 
@@ -133,7 +133,8 @@ def test_any_window_reads_as_the_padded_array(tile, corner, side):
 def test_a_table_keeps_its_row_order_and_places(tmp_path):
     columns = {name: values.ravel() for name, values in VALUES.items()}
     lonlat = RANDOM.uniform(-50, 50, (143, 2))
-    write_table(tmp_path, VARIABLES, columns, lonlat)
+    create_table(tmp_path, len(lonlat), VARIABLES, 2**15, lonlat)
+    write_window(tmp_path, (slice(0, len(lonlat)),), columns)
     maps = open_store(tmp_path)
     assert maps.nudge_t.dims == ("unit",)
     np.testing.assert_array_equal(maps.nudge_t, columns["nudge_t"])

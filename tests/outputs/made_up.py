@@ -10,7 +10,7 @@ from rasterio.crs import CRS
 from scipy import ndimage
 
 from geonudge.data.grid import Grid
-from geonudge.maps.store import Status, Variable, create_store, write_table, write_window
+from geonudge.maps.store import Status, Variable, create_store, create_table, write_window
 
 UTM = Grid((120, 150), Affine(30, 0, 700_000, 0, -30, 4_330_000), CRS.from_epsg(32610))
 ZONE_NAMES = ["=1+1", "<b>x</b>", "</script>", "Cañón $$"]
@@ -148,7 +148,8 @@ def table_plan(out, kind="points", located=True, share=0.2, centre=(-74.0, 40.7)
     arrays |= {"effect": treated * priority**8, "priority": priority, "stability": priority}
     moves = pd.DataFrame(arrays).drop(columns="priority").rename_axis("row").reset_index()
     arrays["status"] = np.where(treated, Status.TREAT, Status.NO_ACTION).astype("uint8")
-    write_table(f"{out}/plan.zarr", variables_of(arrays), arrays, lonlat if located else None)
+    create_table(f"{out}/plan.zarr", rows, variables_of(arrays), 1000, lonlat if located else None)
+    write_window(f"{out}/plan.zarr", (slice(0, rows),), arrays)
     moves.insert(1, "rank", (-priority).argsort().argsort() + 1)
     if located:
         moves["lon"], moves["lat"] = lonlat.T
