@@ -76,7 +76,7 @@ class _Burn:
         burnt = np.full(window_shape(window), np.nan, self.values.dtype)
         if shown.any():
             in_pixels = shapely.transform(clipped[shown], self._in_pixels)
-            features = zip(map(_mapping, in_pixels), self.values[near][shown].tolist(), strict=True)
+            features = zip(in_pixels, self.values[near][shown].tolist(), strict=True)
             rasterize(
                 features, out=burnt, transform=Affine.translation(window[1].start, window[0].start)
             )
@@ -85,11 +85,3 @@ class _Burn:
     def _in_pixels(self, points: np.ndarray) -> np.ndarray:
         # One rounding for the whole grid puts an edge through pixel centres on one side of all.
         return np.column_stack(through(~self.grid.transform, *points.T))
-
-
-def _mapping(shape: shapely.Geometry) -> object:
-    """A polygon as rasterio takes it, many times faster than by its `__geo_interface__`."""
-    if not isinstance(shape, shapely.Polygon):
-        return shape
-    rings = [shapely.get_coordinates(ring).tolist() for ring in shapely.get_rings(shape)]
-    return {"type": "Polygon", "coordinates": rings}

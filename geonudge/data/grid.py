@@ -95,10 +95,13 @@ class Grid:
         down, across = self._measures[1:3]
         return self._interpolate(down, window), self._interpolate(across, window)
 
-    def bearing(self, window: Window) -> tuple[np.ndarray, np.ndarray]:
-        """(h, w) sine and cosine of the angle, clockwise, from true north to the map's top."""
-        sine, cosine = self._measures[3:]
-        return self._interpolate(sine, window), self._interpolate(cosine, window)
+    def gradient(self, up: np.ndarray, right: np.ndarray, window: Window) -> tuple[np.ndarray, ...]:
+        """(h, w) rises per metre east and north, from those per pixel up and to the right."""
+        rules = self._measures[3:].astype(np.float32).reshape(2, 2, *self._measures.shape[1:])
+        return tuple(
+            self._interpolate(of_up, window) * up + self._interpolate(of_right, window) * right
+            for of_up, of_right in rules
+        )
 
     @property
     def pixel_size(self) -> tuple[float, float]:
@@ -128,19 +131,22 @@ class Grid:
         return type(self), (self.shape, self.transform, self.crs)
 
     def _interpolate(self, nodes: np.ndarray, window: Window) -> np.ndarray:
-        for axis, (span, size) in enumerate(zip(window, self.shape, strict=True)):
-            last = nodes.shape[axis] - 1
-            at = np.clip(np.arange(span.start, span.stop) * (last / max(size - 1, 1)), 0, last)
-            below = at.astype(int)
-            weight = np.expand_dims(at - below, 1 - axis)
-            lower = nodes.take(below, axis)
-            nodes = lower + (nodes.take(np.minimum(below + 1, last), axis) - lower) * weight
+        # Columns first, so that the large step copies whole rows.
+        for axis in (1, 0):
+            span, last = window[axis], nodes.shape[axis] - 1
+            at = np.arange(span.start, span.stop) * (last / max(self.shape[axis] - 1, 1))
+            weight, below = np.modf(np.clip(at, 0, last))
+            rises = np.diff(nodes, axis=axis, append=nodes.take([last], axis))
+            values = rises.take(below.astype(int), axis)
+            values *= np.expand_dims(weight.astype(nodes.dtype), 1 - axis)
+            values += nodes.take(below.astype(int), axis)
+            nodes = values
         return nodes
 
 
 @lru_cache(maxsize=16)
 def _measure(grid: Grid) -> np.ndarray:
-    """(5, rows, columns) at the nodes: area, both steps, and the bearing's sine and cosine."""
+    """(7, rows, columns) at the nodes: area, both steps, and the four factors of a gradient."""
     rows, columns = np.meshgrid(
         *(np.linspace(0, size - 1, min(size, _NODES)) + 0.5 for size in grid.shape),
         indexing="ij",
@@ -155,6 +161,11 @@ def _measure(grid: Grid) -> np.ndarray:
         return np.radians(azimuth), metres * 100
 
     (north, height), (east, width) = step(-1, 0), step(0, 1)
-    area = height * width * np.abs(np.sin(east - north)) / 1e4
+    # On the ground, the rows and columns of a sinusoidal grid are far from square to each other.
+    turn = np.sin(east - north)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        to_east = -np.cos(east) / (height * turn), np.cos(north) / (width * turn)
+        to_north = np.sin(east) / (height * turn), -np.sin(north) / (width * turn)
+    measures = np.stack([height * width * np.abs(turn) / 1e4, height, width, *to_east, *to_north])
     # A geostationary image's corners are in space, where there is no ground to measure.
-    return np.nan_to_num(np.stack([area, height, width, np.sin(north), np.cos(north)]))
+    return np.where(np.isfinite(measures), measures, 0)

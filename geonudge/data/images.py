@@ -27,6 +27,8 @@ _FORMULAS = (
 )
 # Dark water dips a little below zero in any product; land does so only under a wrong offset.
 _NEGATIVE, _NEGATIVE_SHARE = -0.01, 0.25
+# Without its offset, a band is 0.1 or 0.2 too bright throughout.
+_NEVER_DARK = 0.09
 _RANGES = {"thermal": (180, 380), "ndvi": (-1, 1), "nbr": (-1, 1)}
 
 
@@ -123,7 +125,14 @@ class OpenImage:
             )
         layer = place_bands(bands, keys.data, grid, SMOOTH)
         read = Formula(_clear, [layer.read, clouds.read]) if clouds else layer.read
-        _check_scale(name, bands[0].name, sample(read, layer.window, most=512**2))
+        values = sample(read, layer.window, most=512**2)
+        _check_scale(name, bands[0].name, values)
+        darkest = np.fmin.reduce(values, axis=None)
+        if reflective and name != "nir" and not keys.offset and darkest > _NEVER_DARK:
+            self.sources.notes.append(
+                f"{bands[0].name} is nowhere darker than {darkest:.2f}. Unless the land is that "
+                f"bright, its `offset` is missing. {_FORMULAS}"
+            )
         return layer
 
 

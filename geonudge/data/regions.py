@@ -56,6 +56,7 @@ def _refuse_too_many(count: int, keys: Layer) -> None:
 
 def _from_polygons(keys: Layer, grid: Grid, named: Collection[str]) -> Regions:
     import pandas as pd
+    import shapely
 
     from geonudge.data.burning import burn, on_grid
     from geonudge.data.features import inputs_of, place_features, select_features
@@ -63,14 +64,15 @@ def _from_polygons(keys: Layer, grid: Grid, named: Collection[str]) -> Regions:
 
     frame = select_features(keys)
     shapes, window = place_features(frame, keys, grid)
-    if not (shapes.area > 0).any():
+    areal = shapely.area(shapes.to_numpy()) > 0
+    if not areal.any():
         raise InputError(f"{describe(keys)} holds points or lines. Give polygons.")
     if keys.field is None:
         labels = pd.Series(frame.index + 1, frame.index).map(str)
     else:
         column = read_field(frame, keys.field, describe(keys)).astype(object)
         labels = column.map(label_text, na_action="ignore").fillna(_UNNAMED)
-    kept = (on_grid(shapes, grid) | labels.isin(named)) & (shapes.area > 0)
+    kept = (on_grid(shapes, grid) | labels.isin(named)) & areal
     shapes, (codes, names) = shapes[kept], pd.factorize(labels[kept])
     _refuse_too_many(len(names), keys)
     if isinstance(keys, Zones):

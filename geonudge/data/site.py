@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from geonudge.data.cautions import cautions
 from geonudge.data.channels import Covariates
 from geonudge.data.extent import choose_grid
 from geonudge.data.files import naming
@@ -64,6 +65,8 @@ def open_site(study: Study) -> Site:
             site.keys[name] = keys = sources.resolve(keys)
             layer = build_layer(keys, sources, site.grid, _USES.get(role, "amount"))
             _check_values(role, keys, layer)
+            if role in ("treatment", "outcome", "covariates"):
+                site.notes += cautions(role, name, keys, layer)
         site.layers.setdefault(role, {})[name] = layer
     stands = study.projects.stands if study.projects else None
     for role, labelled in (("zones", study.zones), ("stands", stands)):

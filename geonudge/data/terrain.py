@@ -25,25 +25,22 @@ def derive_terrain(kind: str, elevation: Reader, grid: Grid, radius_m: float | N
 
 def _from_gradient(kind: str, elevation: Reader, grid: Grid, window: Window) -> np.ndarray:
     heights = elevation(grow(window, 1, 1))
-    down, across = (steps.astype(np.float32) for steps in grid.pixel_steps(window))
     centre = heights[1:-1, 1:-1]
-    up = _rise(heights[2:, 1:-1], centre, heights[:-2, 1:-1]) / down
-    right = _rise(heights[1:-1, :-2], centre, heights[1:-1, 2:]) / across
-    steepness = np.sqrt(up * up + right * right)
+    up = _rise(heights[2:, 1:-1], centre, heights[:-2, 1:-1])
+    right = _rise(heights[1:-1, :-2], centre, heights[1:-1, 2:])
+    east, north = grid.gradient(up, right, window)
+    steepness = np.sqrt(east * east + north * north)
     if kind == "slope":
         return np.arctan(steepness) * np.float32(180 / np.pi)
-    sine, cosine = (part.astype(np.float32) for part in grid.bearing(window))
-    downhill = right * sine - up * cosine if kind == "northness" else -right * cosine - up * sine
     # Flat ground faces nowhere.
-    return downhill / np.maximum(steepness, np.finfo(np.float32).tiny)
+    return -(north if kind == "northness" else east) / np.maximum(steepness, 1e-30)
 
 
 def _rise(before: np.ndarray, centre: np.ndarray, after: np.ndarray) -> np.ndarray:
     """The rise per pixel. Next to a gap it is one-sided, so that gaps do not grow."""
-    first, second = centre - before, after - centre
-    rise = (first + second) / 2
+    rise = (after - before) / 2 + centre * 0
     if (gaps := np.isnan(rise)).any():
-        one_sided = np.fmin(first[gaps], second[gaps])
+        one_sided = np.fmin(centre[gaps] - before[gaps], after[gaps] - centre[gaps])
         rise[gaps] = np.where(np.isnan(one_sided), centre[gaps] * 0, one_sided)
     return rise
 

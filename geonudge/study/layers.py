@@ -25,6 +25,11 @@ Paths = PathText | Annotated[tuple[PathText, ...], Field(min_length=1)]
 Crs = Annotated[str, BeforeValidator(lambda crs: f"EPSG:{crs}" if type(crs) is int else str(crs))]
 
 
+def _in_memory(value: Any) -> bool:
+    """Whether it is an xarray, pandas or geopandas object, without importing those."""
+    return any(hasattr(value, name) for name in ("coords", "columns", "geometry"))
+
+
 class Input(Section):
     """Something to read. A bare path or an object in memory stands for its keys."""
 
@@ -40,8 +45,7 @@ class Input(Section):
             return {key: getattr(value, key) for key in value.model_fields_set}
         if isinstance(value, str | os.PathLike | list | tuple):
             return {"path": value}
-        in_memory = hasattr(value, "coords") or hasattr(value, "columns")
-        return {"data": value} if in_memory else value
+        return {"data": value} if hasattr(value, "shape") or _in_memory(value) else value
 
     @classmethod
     def __get_pydantic_json_schema__(cls, schema: Any, handler: GetJsonSchemaHandler) -> Any:
@@ -178,6 +182,11 @@ class Layer(Raster):
             raise ValueError(
                 f"with `image`, give derive ({', '.join(get_args(Index))}) "
                 f"or band ({', '.join(get_args(BandName))})"
+            )
+        if self.data is not None and not _in_memory(self.data):
+            raise ValueError(
+                f"a {type(self.data).__name__} has no place on the ground: give an xarray "
+                "object with x and y coordinates, or a GeoDataFrame"
             )
         if self.categorical and self.circular:
             raise ValueError("a layer is categorical or circular, not both")

@@ -120,6 +120,7 @@ def test_classes_keep_their_channels_on_new_layers(treatment, tmp_path):
         ("EPSG:3857", Affine(100, 0, 0, 0, -100, 8_399_738)),
         ("EPSG:4326", Affine(0.001, 0, 10, 0, -0.001, 60)),
         ("EPSG:3413", Affine(50, 0, 2_000_000, 0, -50, 0)),
+        ("ESRI:54008", Affine(50, 0, -8_000_000, 0, -50, 5_000_000)),
     ],
 )
 def test_terrain_and_distance_are_measured_on_the_ground(crs, transform, tmp_path):

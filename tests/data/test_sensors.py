@@ -184,7 +184,7 @@ def test_misleading_layers_are_refused(fire):
     assert scene_of(
         treatment, covariates={"x": {"derive": "ndmi", "image": "older"}}, **fire
     ).channels
-    with pytest.raises(InputError, match="treatment.t is made from"):
+    with pytest.raises(InputError, match=r"treatment.t is made from"):
         scene_of({"derive": "ndvi", "image": "post"}, **fire)
     swapped = {"y": {"derive": "rbr", "before": "post", "after": "pre"}}
     with pytest.raises(InputError, match="not later"):
