@@ -40,6 +40,19 @@ class Landscape:
         ranked = np.sort(best[np.isfinite(self.outcome)])
         return float(ranked[: int(share * len(ranked))].sum() / len(ranked))
 
+    def best_spillover_effect(self, nudge: float, share: float, reach: int = 3) -> float:
+        """As `best_effect`, for a response that is linear in the treatment within `reach` pixels.
+
+        Pixels far enough apart are nudged together, and each is credited with the change near it.
+        """
+        side, worth = 2 * reach + 1, np.zeros(self.treatment.shape)
+        for row, column in np.ndindex(side, side):
+            nudges = np.zeros(worth.shape)
+            nudges[row::side, column::side] = nudge
+            near = ndimage.uniform_filter(self.effect(nudges), side, mode="constant") * side**2
+            worth[row::side, column::side] = near[row::side, column::side]
+        return float(np.sort(worth, axis=None)[: int(share * worth.size)].sum() / worth.size)
+
 
 def standard(layer: np.ndarray) -> np.ndarray:
     return (layer - np.nanmean(layer)) / np.nanstd(layer)
