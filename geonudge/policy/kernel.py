@@ -15,7 +15,7 @@ import numpy as np
 from geonudge.errors import InputError
 
 _BLOCK_CELLS = 1 << 18
-_THREADED_CELLS = 3_000_000
+THREADED_CELLS = 3_000_000
 # Logits this far under a row's best count as -inf; the exponential of a lower one is slow.
 _DEPTH = {np.dtype(np.float32): 80.0, np.dtype(np.float64): 600.0}
 
@@ -70,9 +70,9 @@ class Kernel:
         self.gains, self.terms, self.first_row = gains, terms, first_row
         self.masses = np.ascontiguousarray(masses, terms.dtype)
         rows, atoms = gains.shape
-        self.workers = min(os.cpu_count() or 1, 8) if gains.size > _THREADED_CELLS else 1
+        self.workers = min(os.cpu_count() or 1, 8) if gains.size > THREADED_CELLS else 1
         # A float32 sum over more rows than the upper limit would lose too many digits.
-        cells = _BLOCK_CELLS if gains.size > _THREADED_CELLS else _THREADED_CELLS
+        cells = _BLOCK_CELLS if gains.size > THREADED_CELLS else THREADED_CELLS
         self.step = min(max(cells // atoms, 16), 16_384)
         self.blocks = [slice(at, at + self.step) for at in range(0, rows, self.step)]
         self.odds = np.empty(gains.shape, terms.dtype)
@@ -127,7 +127,8 @@ class Kernel:
     def partitions(self, prices: np.ndarray, temperature: float) -> np.ndarray:
         """Each row's log normaliser (n,), without the null nudge."""
         self.sums(prices, temperature)
-        return np.log(np.dot(self.odds, self._scaling(prices, temperature)[0])) + self.tops.astype(float)
+        scaling, _ = self._scaling(prices, temperature)
+        return np.log(np.dot(self.odds, scaling)) + self.tops.astype(float)
 
     def softness(self, prices: np.ndarray, temperature: float) -> float:
         """The chance that two draws from one row's plan differ, judged from a few rows."""
@@ -140,7 +141,8 @@ class Kernel:
         terms, offsets = self.terms, None
         wanted = (prices + terms.gamma) / temperature - self.log_weights
         drift = self.base - wanted
-        if temperature != self.temperature or np.abs(drift).max() > 0.4 * _DEPTH[terms.dtype]:
+        reach = drift.max(initial=0) - drift.min(initial=0)
+        if temperature != self.temperature or reach > 0.8 * _DEPTH[terms.dtype]:
             self.base, self.temperature = wanted.astype(terms.dtype), temperature
             drift = self.base - wanted
             offsets = self._repeated(np.where(terms.weights > 0, self.base, np.inf))
@@ -161,10 +163,7 @@ class Kernel:
                 logits[:] = self.gains[rows]
                 logits *= 1 / self.temperature
             logits -= offsets[: len(logits)]
-        # On short rows argmax is much quicker than max. Both stop at NaN.
-        tops = logits.ravel().take(
-            logits.argmax(axis=1) + np.arange(0, logits.size, logits.shape[1])
-        )
+        tops = _row_maxima(logits)
         if self.terms.allow_null:
             tops = np.maximum(tops, 0)
             self.null_odds[rows] = np.exp(-tops)
@@ -205,6 +204,21 @@ class Kernel:
             for helper in helpers:
                 helper.result()
         return results
+
+
+def _row_maxima(block: np.ndarray) -> np.ndarray:
+    """`block.max(axis=1)`, which NumPy takes several times longer over when rows are short."""
+    values, width = block.ravel(), block.shape[1]
+    if width >= 64 or len(block) < 1024:
+        return values.take(block.argmax(axis=1) + np.arange(0, block.size, width))
+    # Each value becomes the largest of the `span` from it on, until a few of them cover a row.
+    span = 1
+    while 8 * span < width:
+        values, span = np.maximum(values[:-span], values[span:]), 2 * span
+    tops = values[width - span :: width].copy()
+    for start in range(0, width - span, span):
+        np.maximum(tops, values[start::width], out=tops)
+    return tops
 
 
 def plan_dtype(gains: np.dtype) -> np.dtype:

@@ -182,7 +182,7 @@ class Moves:
             ],
             integrality=np.ones(width),
             bounds=(0, 1),
-            options={"mip_rel_gap": gap, "node_limit": 30 if held else 2000},
+            options={"mip_rel_gap": gap, "node_limit": 500 if held else 2000},
         )
         if found.x is None:
             return

@@ -1,19 +1,19 @@
 """Optimal transport of units to atoms: the exact program, and its entropic relaxation."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
 from contextlib import nullcontext
-from functools import partial
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from numbers import Integral, Real
 from typing import Any, cast
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from geonudge.errors import ConvergenceError, InputError
 from geonudge.policy.descent import Curvature, Descent
 from geonudge.policy.exact import solve_exactly
-from geonudge.policy.kernel import Kernel, Matrix, Terms, bad_row
+from geonudge.policy.kernel import THREADED_CELLS, Kernel, Matrix, Terms, bad_row
 from geonudge.policy.units import hashed
 
 _COOLING = 4.0
@@ -78,12 +78,18 @@ def solve(
         prices, residual, plan = solve_exactly(net, weights, masses, allow_null, max_iter)
         return Solution(prices, plan is not None, residual, 0, lambda: np.array(plan))
     terms = Terms(weights, gamma, allow_null, np.dtype(np.float64))
-    # The library's own threads would compete with ours. Finding them pays only on a large matrix.
-    with threadpool_limits(1, "blas") if gains.size > 5e7 else nullcontext():
+    # The library's threads spin on after each call, and would take the cores from ours.
+    threaded = gains.size > THREADED_CELLS
+    with _thread_pools().limit(limits=1, user_api="blas") if threaded else nullcontext():
         descent, passes = _descend(gains, masses, terms, matrix, beta, tol, max_iter or 5000)
     prices, residual = descent.prices, descent.point.residual
     plan = partial(descent.matrix.plan, prices.copy(), beta)
     return Solution(prices, residual <= tol, residual, passes, plan)
+
+
+@cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def _descend(
@@ -102,13 +108,12 @@ def _descend(
     spread, magnitude = _extent(sample, picked, terms)
     if tol >= 1e-4 and gains.size > 50_000 and magnitude < 4000 * beta and 1e-20 < beta < 1e20:
         terms = replace(terms, dtype=np.dtype(np.float32))
-    cold = spread > 40 * beta
-    wide = atoms > 8 * rows and gains.size > 50_000 and matrix is Kernel and not terms.allow_null
-    start: _Start = np.zeros(atoms), spread / 8 if cold else beta, None
+    wide = atoms > 4 * rows and gains.size > 50_000 and matrix is Kernel and not terms.allow_null
+    start: _Start = np.zeros(atoms), spread / 8 if spread > 40 * beta else beta, None
     if len(picked) >= _ROWS_PER_ATOM * atoms and 4 * len(picked) <= rows:
         kernel = Kernel(sample, masses[picked] / masses[picked].sum(), terms)
         start = _warm_start(kernel, start[1], beta, min(most_passes, 40)) or start
-    elif wide and cold:
+    elif wide and spread > 5 * beta:
         start = _flipped_start(gains, masses, terms, beta, tol, most_passes) or start
     return _anneal(matrix(gains, masses, terms), rows, terms, *start, beta, tol, most_passes)
 
@@ -126,9 +131,7 @@ def _flipped_start(
     return prices - terms.weights @ prices, beta, None
 
 
-def _warm_start(
-    sample: Kernel, temperature: float, beta: float, most_passes: int
-) -> _Start | None:
+def _warm_start(sample: Kernel, temperature: float, beta: float, most_passes: int) -> _Start | None:
     """A start from a sample of a tall matrix's rows; None if the sample has no solution.
 
     Cooling stops once few rows are in doubt: past that, a small sample shows only its own noise.
@@ -181,7 +184,7 @@ def _sampled_rows(masses: np.ndarray, atoms: int) -> np.ndarray:
     """One random row from each of many equal runs of the rows that have weight."""
     weighted = None if masses.all() else np.flatnonzero(masses)
     rows = len(masses) if weighted is None else len(weighted)
-    count = max(_ROWS_PER_ATOM * atoms, 4096)
+    count = max(_ROWS_PER_ATOM * atoms, 4096, rows // 64)
     if 4 * count > rows:
         count = min(rows, max(20_000 // atoms, 4))
     edges = np.arange(count + 1) * rows // count

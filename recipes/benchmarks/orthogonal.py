@@ -83,12 +83,12 @@ def contender(name: str, seed: int) -> Any:
     return CausalForestDML(**shared)
 
 
-def score(model: Any, case: Case) -> tuple[float, float]:
-    """The mean squared error in θ, and the seconds taken to fit and predict."""
-    start = time.perf_counter()
+def score(model: Any, case: Case) -> tuple[float, float, float]:
+    """The mean squared error in θ, and the wall and CPU seconds taken to fit and predict."""
+    wall, cpu = time.perf_counter(), time.process_time()
     model.fit(case.outcome, case.treated, X=case.covariates)
     error = np.mean((model.effect(case.new) - case.effect) ** 2)
-    return float(error), time.perf_counter() - start
+    return float(error), time.perf_counter() - wall, time.process_time() - cpu
 
 
 def print_table(title: str, header: list[str], rows: Iterable[list[Any]]) -> None:
@@ -100,14 +100,16 @@ def print_table(title: str, header: list[str], rows: Iterable[list[Any]]) -> Non
 
 def race(title: str, groups: dict[str, list[Case]]) -> None:
     def row(label: str, cases: list[Case]) -> list[Any]:
-        (error, seconds), *peers = (
+        (error, *seconds), *peers = (
             np.mean([score(contender(name, seed), case) for seed, case in enumerate(cases)], axis=0)
             for name in (OURS, *PEERS)
         )
         errors = [peer[0] for peer in peers]
-        return [label, error, *errors, error / min(errors), seconds, peers[0][1]]
+        times = [f"{a:.2f} / {b:.2f}" for a, b in zip(seconds, peers[0][1:], strict=True)]
+        return [label, error, *errors, error / min(errors), *times]
 
-    header = ["Data", OURS, *PEERS, "Ours over best peer", "Seconds, ours", "Seconds, forest"]
+    header = ["Data", OURS, *PEERS, "Ours over best peer"]
+    header += [f"{clock} seconds, ours / forest" for clock in ("Wall", "CPU")]
     print_table(title, header, (row(label, cases) for label, cases in groups.items()))
 
 
@@ -210,7 +212,7 @@ def coverage(options: argparse.Namespace) -> None:
 def scale(options: argparse.Namespace) -> None:
     sizes = [(6000, 10), (25_000, 60), (100_000, 60)][: 2 if options.quick else None]
     rows = ([*size, *score(OrthogonalLearner(), made_up("waves", 0, *size))] for size in sizes)
-    print_table("Growth", ["Rows", "Covariates", "MSE", "Seconds"], rows)
+    print_table("Growth", ["Rows", "Covariates", "MSE", "Wall seconds", "CPU seconds"], rows)
 
 
 PARTS: dict[str, Callable[[argparse.Namespace], None]] = {

@@ -1,19 +1,23 @@
 """Time `geonudge.transport(...).plan()` beside POT and OTT-JAX, at equal marginal error.
 
+    pip install ott-jax
     python recipes/benchmarks/transport.py [--quick]
 
-POT's Sinkhorn gets every advantage: its costs are shifted beforehand so that it cannot overflow,
-and it is told the fewest iterations that reach the tolerance, untimed. The slow log-domain,
-semi-discrete and OTT-JAX solvers run on the first problem only. Every plan's error is measured here.
+POT's Sinkhorn gets every advantage. Its costs are shifted so that it cannot overflow, and it is
+told the fewest iterations that reach the tolerance, both untimed. Its time is the better of one
+thread and all. The semi-discrete and OTT-JAX solvers run on the first problem only. Every plan's
+error is measured here. Run it on an idle machine.
 """
 
 import argparse
 import time
+import warnings
 from collections.abc import Callable
-from importlib.util import find_spec
+from functools import partial
 
 import numpy as np
 import ot
+from threadpoolctl import threadpool_limits
 
 import geonudge as gn
 
@@ -47,22 +51,21 @@ def shifted_costs(gains: np.ndarray) -> np.ndarray:
     return costs - costs.min(axis=0)
 
 
-def iterations_needed(costs: np.ndarray, weights: np.ndarray) -> int | None:
-    """How many of POT's Sinkhorn iterations reach the tolerance; None if they overflow first."""
-    kernel, weights = np.exp(-costs / BETA), weights.astype(costs.dtype)
+def iterations_needed(costs: np.ndarray, weights: np.ndarray) -> int:
+    """How many of POT's Sinkhorn iterations reach the tolerance."""
+    kernel = np.exp(-costs / BETA)
     columns = kernel.sum(axis=0) / len(costs)
     for count in range(1, 20_000):
         scaling = weights / columns
         columns = 1 / (len(costs) * (kernel @ scaling)) @ kernel
-        error = np.abs(columns * scaling - weights).sum()
-        if not error > TOLERANCE:
-            return count if np.isfinite(error) else None
-    return None
+        if np.abs(columns * scaling - weights).sum() <= TOLERANCE:
+            return count
+    raise SystemExit("Sinkhorn does not converge on this problem.")
 
 
-def sinkhorn(costs: np.ndarray, weights: np.ndarray, count: int, method: str) -> np.ndarray:
+def sinkhorn(costs: np.ndarray, weights: np.ndarray, count: int) -> np.ndarray:
     masses = np.full(len(costs), 1 / len(costs), costs.dtype)
-    options = {"method": method, "numItermax": count, "stopThr": 0, "warn": False}
+    options = {"numItermax": count, "stopThr": 0, "warn": False}
     return ot.sinkhorn(masses, weights.astype(costs.dtype), costs, BETA, **options)
 
 
@@ -99,7 +102,7 @@ def compiled_ott(costs: np.ndarray, weights: np.ndarray) -> Callable[[], np.ndar
 def timed(solver: Callable[[], np.ndarray], weights: np.ndarray) -> tuple[float, float]:
     """The best time of up to five runs, in seconds, and the L1 error of the column means."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 0.5:
+    while len(times) < 5 and sum(times) < 1:
         start = time.perf_counter()
         plan = solver()
         times.append(time.perf_counter() - start)
@@ -108,18 +111,17 @@ def timed(solver: Callable[[], np.ndarray], weights: np.ndarray) -> tuple[float,
     )
 
 
-def compare(gains: np.ndarray, weights: np.ndarray) -> tuple[float, float, float, int | None]:
-    """Our time and error, and POT's time and iterations, in the precision of `gains`."""
-    ours, error = timed(
-        lambda: gn.transport(gains, weights, beta=BETA, tol=TOLERANCE).plan(), weights
-    )
-    costs = shifted_costs(gains)
-    with np.errstate(all="ignore"):
-        count = iterations_needed(costs, weights)
-    if count is None:
-        return ours, error, np.inf, None
-    theirs, their_error = timed(lambda: sinkhorn(costs, weights, count, "sinkhorn"), weights)
-    return ours, error, theirs if their_error < 1.2 * TOLERANCE else np.inf, count
+def pot_seconds(costs: np.ndarray, weights: np.ndarray, count: int) -> float:
+    """POT's best time; inf if its plan misses the tolerance, as when float32 underflows."""
+    runs = []
+    for threads in (1, None):
+        with threadpool_limits(threads, "blas"), warnings.catch_warnings(action="ignore"):
+            runs.append(timed(partial(sinkhorn, costs, weights, count), weights))
+    return min(seconds if error < 1.2 * TOLERANCE else np.inf for seconds, error in runs)
+
+
+def our_plan(gains: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return gn.transport(gains, weights, beta=BETA, tol=TOLERANCE).plan()
 
 
 def main() -> None:
@@ -131,20 +133,21 @@ def main() -> None:
     for units, atoms, rank in problems:
         gains, weights = make(units, atoms, rank)
         name = f"{units:,} × {atoms:,}, {f'rank {rank}' if rank else 'independent'}"
+        costs = shifted_costs(gains)
+        count = iterations_needed(costs, weights)
         for dtype in ("float32", "float64"):
-            ours, error, theirs, count = compare(gains.astype(dtype), weights)
+            ours, error = timed(partial(our_plan, gains.astype(dtype), weights), weights)
+            theirs = pot_seconds(costs.astype(dtype), weights, count)
             peer = f"{theirs:.3g} | {count} | {theirs / ours:.1f}×"
             peer = peer if np.isfinite(theirs) else "fails | |"
             print(f"| {name} | {dtype} | {ours:.3g} | {error:.1e} | {peer} |", flush=True)
 
     gains, weights = make(*problems[0])
-    costs = shifted_costs(gains)
-    count, single = iterations_needed(costs, weights) or 20_000, costs.astype(np.float32)
-    others = {"POT, log domain": lambda: sinkhorn(single, weights, count, "sinkhorn_log")}
-    if find_spec("ot.semidiscrete"):
-        others["POT, semi-discrete"] = lambda: semi_discrete(gains, weights)
-    if find_spec("ott"):
-        others["OTT-JAX, compiled beforehand"] = compiled_ott(single, weights)
+    others = {
+        "geonudge": partial(our_plan, gains, weights),
+        "POT, semi-discrete": partial(semi_discrete, gains, weights),
+        "OTT-JAX, float32, compiled beforehand": compiled_ott(shifted_costs(gains), weights),
+    }
     print(f"\n| Solver, on {len(gains):,} × {len(weights)} | Seconds | L1 error |\n|---|---|---|")
     for name, solver in others.items():
         seconds, error = timed(solver, weights)

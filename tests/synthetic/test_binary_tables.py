@@ -12,7 +12,7 @@ def test_the_stated_truth_generated_the_rows(family):
     surprise = table.treated - table.propensity
     assert noise.std() == pytest.approx(0.5, abs=0.01)
     assert abs(np.corrcoef(surprise, table.propensity)[0, 1]) < 0.03
-    assert abs(surprise.mean()) < 0.01
+    assert abs(surprise.mean()) < 4 * surprise.std() / len(surprise) ** 0.5  # seven families
 
 
 def test_an_unknown_family_lists_the_known_ones():
