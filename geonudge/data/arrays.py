@@ -9,7 +9,7 @@ import rioxarray  # noqa: F401 (adds the .rio accessor)
 import xarray as xr
 from affine import Affine
 
-from geonudge.data.bands import ROUNDING_PIXELS, Band, choose_crs, decode
+from geonudge.data.bands import ROUNDING_PIXELS, Band, Range, choose_crs, decode, within
 from geonudge.data.files import reachable, suffix
 from geonudge.data.grid import Window
 from geonudge.data.raster_files import find_band
@@ -63,7 +63,7 @@ def open_array(data: Any, keys: Raster, name: str, files: tuple[str, ...] = ()) 
     if unsigned:
         declared = list(np.array(declared).astype(array.dtype).astype(dtype))
     (y_step, y_edge), (x_step, x_edge) = (_regular(array[axis], name) for axis in axes)
-    return Band(
+    opened = Band(
         name=name,
         shape=(array.shape[0], array.shape[1]),
         transform=Affine(x_step, 0, x_edge, 0, y_step, y_edge),
@@ -76,6 +76,21 @@ def open_array(data: Any, keys: Raster, name: str, files: tuple[str, ...] = ()) 
         identity=(f"{name if files else id(data)} {array.name} {chosen}",),
         files=files,
     )
+    # An object in memory may be unpacked already, and keep the range of its packed values.
+    valid = _valid_range(attributes, array.dtype, dtype) if files else (None, None)
+    return opened if valid == (None, None) else opened.map(partial(within, valid))
+
+
+def _valid_range(attributes: dict[Any, Any], stored: np.dtype, read: np.dtype) -> Range:
+    """The CF range of stored values. One in floats, on integers, is of unpacked values instead."""
+    ends = attributes.get("valid_range", [attributes.get(f"valid_{end}") for end in ("min", "max")])
+    ends = [np.ravel(end)[0] for end in ends] if np.size(ends) == 2 else [None, None]
+    kinds = "f" if stored.kind == "f" else "iu"
+    low, high = (
+        float(np.array(end).astype(read)) if np.array(end).dtype.kind in kinds else None
+        for end in ends
+    )
+    return low, high
 
 
 def _read(

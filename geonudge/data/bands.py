@@ -14,6 +14,8 @@ from geonudge.errors import InputError
 
 Reader = Callable[[Window], np.ndarray]
 """Gives a window's values as a fresh float array, NaN for no data. It must be picklable."""
+Range = tuple[float | None, float | None]
+"""Low and high, with None for an open end."""
 
 # Grids whose pixels lie within this share of a pixel of each other differ only by rounding.
 ROUNDING_PIXELS = 0.03
@@ -81,6 +83,15 @@ def decode(stored: np.ndarray, nodata: Sequence[float]) -> np.ndarray:
     if low <= -_FILL_MAGNITUDE or high >= _FILL_MAGNITUDE:
         values[np.abs(values) >= _FILL_MAGNITUDE] = np.nan
     return values
+
+
+def within(valid: Range, values: np.ndarray) -> np.ndarray:
+    """The values, with no data outside the range."""
+    low, high = valid
+    outside = (values < (-np.inf if low is None else low)) | (
+        values > (np.inf if high is None else high)
+    )
+    return np.where(outside, np.nan, values)
 
 
 def choose_crs(name: str, given: str | None, stated: object) -> CRS:
@@ -184,18 +195,27 @@ def _mosaic(bands: Sequence[Band]) -> Band:
 def _pasted(bands: Sequence[Band], shape: tuple[int, int], transform: Affine) -> Band:
     starts = np.round([(~transform @ band.transform @ (0, 0))[::-1] for band in bands]).astype(int)
     boxes = np.hstack([starts, starts + [band.shape for band in bands]])
-    read = partial(_read_pasted, tuple(bands), boxes)
+    readers = [
+        partial(read_shifted, band.inside, -top, -left)
+        for band, (top, left) in zip(bands, starts.tolist(), strict=True)
+    ]
+    read = partial(read_pasted, readers, boxes)
     return replace(bands[0], shape=shape, transform=transform, inside=read)
 
 
-def _read_pasted(bands: Sequence[Band], boxes: np.ndarray, window: Window) -> np.ndarray:
-    """Where bands overlap, the first with data wins. `boxes` are top, left, bottom, right."""
+def read_pasted(readers: Sequence[Reader], boxes: np.ndarray, window: Window) -> np.ndarray:
+    """Reads each within its box: top, left, bottom, right. The first with data wins."""
     rows, columns = window
-    met = (boxes[:, :2] < (rows.stop, columns.stop)) & (boxes[:, 2:] > (rows.start, columns.start))
+    corner = np.array([rows.start, columns.start])
+    starts = np.maximum(boxes[:, :2], corner)
+    stops = np.minimum(boxes[:, 2:], (rows.stop, columns.stop))
     values = np.full(window_shape(window), np.nan, np.float32)
-    for index in np.flatnonzero(met.all(axis=1)).tolist():
-        part = read_shifted(bands[index].read, -int(boxes[index, 0]), -int(boxes[index, 1]), window)
-        values = np.where(np.isnan(values), part, values)
+    for index in np.flatnonzero((starts < stops).all(axis=1)).tolist():
+        down, across = map(slice, starts[index].tolist(), stops[index].tolist())
+        part = readers[index]((down, across))
+        values = values.astype(np.result_type(values, part), copy=False)
+        target = values[tuple(map(slice, starts[index] - corner, stops[index] - corner))]
+        np.copyto(target, part, where=np.isnan(target))
     return values
 
 

@@ -84,7 +84,10 @@ class Table:
         column = self._typed(name)
         if _holds_categories(column):
             return self.categories(name)
-        remedy = f" If these are categories, write {{column: {name}, categorical: true}}."
+        remedy = (
+            " If these are categories, add `categorical: true`"
+            f" (for a table, {{column: {name}, categorical: true}})."
+        )
         return pd.Series(self._numbers(column, name, remedy))
 
     @cached_property

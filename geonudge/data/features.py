@@ -1,5 +1,7 @@
 """Layers made from vector features."""
 
+from dataclasses import replace
+
 import geopandas as gpd
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from geonudge.data.grid import Grid, Window
 from geonudge.data.grid_layers import GridLayer, off_grid
 from geonudge.data.provenance import Origin
 from geonudge.data.readers import Formula, label_text
+from geonudge.data.tables import read_table
 from geonudge.data.vectors import describe, read_field, read_vector, vector_files
 from geonudge.errors import InputError
 from geonudge.study.layers import Layer
@@ -73,15 +76,12 @@ def _origin(keys: Layer) -> Origin:
 
 def _numbers(column: pd.Series, keys: Layer) -> tuple[np.ndarray, tuple[str, ...] | None]:
     """A field's numbers, scaled, or the codes and labels of a field of text."""
-    numbers = pd.to_numeric(column, errors="coerce")
-    text = column.notna() & numbers.isna()
-    if text.any() and not keys.categorical and numbers.notna().mean() > 0.5:
-        raise InputError(
-            f"the field {keys.field} of {describe(keys)} holds {column[text].iloc[0]!r} among its "
-            "numbers. Correct it, or add `categorical: true`."
-        )
-    if text.any():
+    if not pd.api.types.is_numeric_dtype(column) and not keys.categorical:
+        # Numbers kept as text follow the rules of a table's cells.
+        table = replace(read_table(column.to_frame()), label=describe(keys))
+        column = table.values(str(column.name))
+    if not pd.api.types.is_numeric_dtype(column):
         codes, labels = pd.factorize(column.map(label_text, na_action="ignore"), sort=True)
         return np.where(codes < 0, np.nan, codes), tuple(labels)
-    values = decode(numbers.to_numpy(float, na_value=np.nan), keys.nodata)
+    values = decode(column.to_numpy(float, na_value=np.nan), keys.nodata)
     return values * (keys.scale or 1) + (keys.offset or 0), None

@@ -2,13 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
+
 from geonudge.data.alignment import align, covered, describe_place
-from geonudge.data.bands import Band, Reader
-from geonudge.data.grid import Grid, Window
+from geonudge.data.bands import Band, Reader, read_pasted
+from geonudge.data.grid import Grid, Window, grow
+from geonudge.data.limits import MAX_RADIUS_PIXELS
 from geonudge.data.provenance import Origin, combine
-from geonudge.data.readers import Formula, first_with_data
 from geonudge.errors import InputError
 
 SMOOTH = ("bilinear", "average")
@@ -65,9 +68,12 @@ def place_bands(
     if not met:
         raise off_grid(bands[0].name, describe_place(bands[0]), grid)
     readers = [align(band, grid, *resampling) for band, _ in met]
+    # Terrain looks beyond the grid's edge.
+    reach = [grow(window, MAX_RADIUS_PIXELS, MAX_RADIUS_PIXELS) for _, window in met]
+    boxes = np.array([(down.start, across.start, down.stop, across.stop) for down, across in reach])
     files = tuple(path for band, _ in met for path in band.files)
     return GridLayer(
-        readers[0] if len(readers) == 1 else Formula(first_with_data, readers),
+        readers[0] if len(readers) == 1 else partial(read_pasted, readers, boxes),
         around(window for _, window in met),
         Origin(frozenset(item for band in bands for item in band.identity), frozenset(files)),
         files if data is None else (data,),

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from geonudge.data.alignment import own_grid
-from geonudge.data.bands import Band
+from geonudge.data.bands import Band, Range, within
 from geonudge.data.grid import Grid
 from geonudge.data.grid_layers import CLASSES, SMOOTH, GridLayer, merged, place_bands
 from geonudge.data.images import open_image
@@ -17,16 +17,15 @@ from geonudge.data.provenance import Origin, combine
 from geonudge.data.readers import Formula
 from geonudge.data.sampling import is_yes_no
 from geonudge.data.screening import screen
-from geonudge.data.sources import Sources, is_vector, scaled
+from geonudge.data.sources import Sources, is_vector, scaled, stored_keys
 from geonudge.data.terrain import TERRAIN_UNITS, derive_terrain
 from geonudge.errors import InputError
-from geonudge.study.layers import Layer, Raster
+from geonudge.study.layers import Layer
 
 Use = Literal["treatment", "amount", "classes"]
 """What a layer is wanted for. Masks and zones are classes."""
 
 _FEET = ("ft", "foot", "feet", "us survey foot", "us-ft", "ftus")
-_STORED_KEYS = (*sorted(Raster.model_fields.keys() - {"data"}), "resampling", "circular")
 
 
 def native_bands(keys: Layer, sources: Sources) -> list[Band]:
@@ -111,8 +110,8 @@ def _from_raster(keys: Layer, sources: Sources, grid: Grid, use: Use) -> GridLay
     decided = classes or keys.valid is not None or "nodata" in keys.model_fields_set
     valid = None if keys.derive else keys.valid
     # An elevation and the terrain derived from it are then warped once between them.
-    stored = repr([getattr(keys, key) for key in _STORED_KEYS])
-    shared = stored, id(keys.data), grid, valid, decided, classes, use == "treatment"
+    placing = grid, keys.resampling, keys.circular, classes, use == "treatment"
+    shared = stored_keys(keys), valid, decided, placing
     if shared not in sources.placed:
         bands = [
             scaled(screen(band, sources.notes, zero_may_be_fill=not decided), keys)
@@ -120,7 +119,7 @@ def _from_raster(keys: Layer, sources: Sources, grid: Grid, use: Use) -> GridLay
         ]
         if valid:
             # Before resampling, so that invalid values do not bleed into their neighbours.
-            bands = [band.map(partial(_within, valid)) for band in bands]
+            bands = [band.map(partial(within, valid)) for band in bands]
         if use == "treatment" and own_grid(bands[0]) != grid:
             classes = classes or is_yes_no(bands[0].inside, bands[0].window)
         sources.placed[shared] = _place(bands, keys, grid, CLASSES if classes else SMOOTH)
@@ -162,16 +161,8 @@ def _wanted(keys: Layer) -> tuple[float, ...] | None:
         raise InputError(f"a raster holds numbers, not {list(keys.values)}: give codes.") from None
 
 
-def _within(valid: tuple[float | None, float | None], values: np.ndarray) -> np.ndarray:
-    low, high = valid
-    outside = (values < (-np.inf if low is None else low)) | (
-        values > (np.inf if high is None else high)
-    )
-    return np.where(outside, np.nan, values)
-
-
 def _finish(
-    valid: tuple[float | None, float | None] | None,
+    valid: Range | None,
     fill: float | None,
     above: float | None,
     below: float | None,
@@ -179,7 +170,7 @@ def _finish(
     values: np.ndarray,
 ) -> np.ndarray:
     if valid is not None:
-        values = _within(valid, values)
+        values = within(valid, values)
     if fill is not None:
         values = np.where(np.isnan(values), fill, values)
     tests = [

@@ -32,13 +32,6 @@ def constant(value: float, window: Window) -> np.ndarray:
     return np.full(window_shape(window), value, np.float32)
 
 
-def first_with_data(*layers: np.ndarray) -> np.ndarray:
-    values = layers[0]
-    for layer in layers[1:]:
-        values = np.where(np.isnan(values), layer, values)
-    return values
-
-
 def only_where(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
     return np.where(is_set(mask), values, np.nan)
 

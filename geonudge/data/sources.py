@@ -29,6 +29,12 @@ def is_vector(layer: Layer) -> bool:
     return layer.path is not None and suffix(as_tuple(layer.path)[0]) in _VECTOR_SUFFIXES
 
 
+def stored_keys(keys: Raster) -> str:
+    """The same for resolved keys that read the same values."""
+    names = sorted(Raster.model_fields.keys() - {"data"})
+    return repr([id(keys.data), *(getattr(keys, name) for name in names)])
+
+
 @dataclass
 class Sources:
     """Opens the inputs of one scene. `notes` collects what the user should know of them."""
@@ -38,6 +44,7 @@ class Sources:
     opening: str = field(default_factory=new_opening)
     placed: dict[object, GridLayer] = field(default_factory=dict)
     """The rasters already on the grid, by all that decides their values."""
+    _bands: dict[str, list[Band]] = field(default_factory=dict)
 
     def resolve(self, keys: Keys) -> Keys:
         return resolve(keys, self.study)
@@ -48,7 +55,10 @@ class Sources:
             from geonudge.data.arrays import open_array
 
             return [upright(open_array(keys.data, keys, "the xarray object"))]
-        return join([upright(self._open(path, keys)) for path in as_tuple(keys.path)])
+        if (stored := stored_keys(keys)) not in self._bands:
+            bands = [upright(self._open(path, keys)) for path in as_tuple(keys.path)]
+            self._bands[stored] = join(bands)
+        return self._bands[stored]
 
     def _open(self, path: str, keys: Raster) -> Band:
         if suffix(path) in _ARRAY_SUFFIXES:

@@ -188,6 +188,8 @@ class Layer(Raster):
                 f"a {type(self.data).__name__} has no place on the ground: give an xarray "
                 "object with x and y coordinates, or a GeoDataFrame"
             )
+        if self.radius is not None and self.derive != "topographic_position":
+            raise ValueError("`radius` is only for derive: topographic_position: remove it")
         if self.categorical and self.circular:
             raise ValueError("a layer is categorical or circular, not both")
         if self.scale == 0:

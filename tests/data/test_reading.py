@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import rasterio
+import rioxarray
 import shapely
 from affine import Affine
 from scipy.ndimage import map_coordinates
@@ -16,7 +17,7 @@ from geonudge.data import alignment
 from geonudge.data.rows import open_rows
 from geonudge.errors import InputError
 from geonudge.study import Study
-from tests.data.made_rasters import TRANSFORM, UTM, boxes, noise, read_beside, scene_of, write
+from tests.data.made_rasters import TRANSFORM, UTM, boxes, noise, read, read_beside, scene_of, write
 
 
 @pytest.fixture
@@ -134,3 +135,40 @@ def test_quirks_of_real_files_get_a_note(real_data):
     }
     assert "`offset` is missing" in notes({"derive": "nbr", "image": image})
     assert not notes({"derive": "nbr", "image": image | {"offset": -0.1}})
+
+
+@pytest.mark.parametrize(
+    ("stated", "expected"),
+    [
+        ({"valid_range": np.int16([0, 100])}, [np.nan, 0.5, np.nan]),
+        ({"valid_max": np.int16(100)}, [-0.07, 0.5, np.nan]),
+        ({"valid_range": [-1.0, 3.0]}, [-0.07, 0.5, 2.5]),
+    ],
+)
+def test_a_netcdf_files_valid_range(tmp_path, stated, expected):
+    stored = np.tile(np.int16([-7, 50, 250]), (2, 1))
+    array = rioxarray.open_rasterio(write(tmp_path / "a.tif", stored)).drop_attrs(deep=False)
+    array.assign_attrs(stated, scale_factor=0.01).rename("v").to_netcdf(tmp_path / "a.nc")
+    np.testing.assert_allclose(read(tmp_path / "a.nc")[0], expected, rtol=1e-6)
+
+
+def test_numbers_kept_as_text_in_a_field(treatment):
+    def first_pixels(*cells):
+        shapes = boxes(*((at, 0, at + 1, 9) for at in range(len(cells))), cost=cells)
+        return read_beside(treatment, {"data": shapes, "field": "cost"})[:, 0, : len(cells)]
+
+    np.testing.assert_array_equal(first_pixels("1,5", None, "7,25"), [[1.5, np.nan, 7.25]])
+    np.testing.assert_array_equal(first_pixels("oak", "fir", "oak"), [[0, 1, 0], [1, 0, 1]])
+    with pytest.raises(InputError, match="about 12"):
+        first_pixels(*map(str, range(30)), "about 12")
+
+
+def test_a_mosaic_of_files_on_different_lattices(treatment, tmp_path):
+    west = write(tmp_path / "west.tif", np.full((300, 100), 1.0))
+    east = write(
+        tmp_path / "east.tif", np.full((100, 60), 2.0), TRANSFORM @ Affine(3, 0, 70, 0, 3, 0)
+    )
+    found = read_beside(treatment, [west, east])[0]
+    np.testing.assert_array_equal(
+        found, np.tile(np.repeat([1, 2, np.nan], [100, 150, 30]), (300, 1))
+    )
