@@ -21,7 +21,7 @@ _PLAN_KEYS = (
 
 def fit_key(study: Study, data: Rows | list[Scene]) -> str:
     """It leaves out the budget and masks, so a run with new ones keeps its models."""
-    settings = {key: value for key, value in study.settings().items() if key not in _PLAN_KEYS}
+    settings = study.model_dump(mode="json", exclude=set(_PLAN_KEYS))
     if isinstance(data, Rows):
         read = [data.encoding, data.layers]
     else:
@@ -30,7 +30,7 @@ def fit_key(study: Study, data: Rows | list[Scene]) -> str:
 
 
 def plan_key(study: Study, data: Rows | Scene, *sources: Any) -> str:
-    return _digest(data.inputs(), study.settings(), _catalog(study), sources)
+    return _digest(data.inputs(), study.model_dump(mode="json"), _catalog(study), sources)
 
 
 def _catalog(study: Study) -> str | None:

@@ -87,7 +87,7 @@ def rank_projects(
         scores = table["score"].to_numpy() / areas
         project = merge(np.searchsorted(keys, pairs), areas, atoms, scores, sizes[1])
         table = table.groupby(project).sum()
-    price = table["cost"] if table["cost"].any() else table["area_ha"]
+    price = table["cost"] if table["cost"].any() else table["units"]
     order = np.argsort(-(table.pop("score") / price).to_numpy(), kind="stable")
     ranks = np.argsort(order).astype(np.int32) + 1
     write = partial(_write_ranks, tiles, store, keys, ranks[project])

@@ -45,6 +45,8 @@ class Input(Section):
             return {key: getattr(value, key) for key in value.model_fields_set}
         if isinstance(value, str | os.PathLike | list | tuple):
             return {"path": value}
+        if isinstance(value, dict) and _in_memory(value.get("path")):
+            return {"data" if key == "path" else key: item for key, item in value.items()}
         return {"data": value} if hasattr(value, "shape") or _in_memory(value) else value
 
     @classmethod

@@ -177,8 +177,8 @@ class Study(Section):
         return self.model_copy(update=merged | own | plan | empty | outcome)
 
     def settings(self) -> dict[str, Any]:
-        """The keys that differ from their defaults, as JSON values in hectares and metres."""
-        return self.model_dump(mode="json", exclude_defaults=True)
+        """The keys that were given, as JSON values in hectares and metres."""
+        return self.model_dump(mode="json", exclude_unset=True)
 
     @classmethod
     def expand(cls, value: Any) -> Any:

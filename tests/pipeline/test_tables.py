@@ -54,11 +54,11 @@ def test_rows_keep_their_order_costs_and_zones(tmp_path):
 def test_shops_move_towards_income_and_stay_on_allowed_land(tmp_path):
     rng, side, count = np.random.default_rng(2), 0.01, 4000
     income = rng.normal(size=(10, 10))
-    east, north = np.indices(income.shape).reshape(2, -1) * side + [[10], [50]]
+    east, north = np.indices(income.shape).reshape(2, -1) * side + np.array([[10], [50]])
     cells = shapely.box(east, north, east + side, north + side)
     districts = gpd.GeoDataFrame({"income": income.ravel()}, geometry=cells, crs=4326)
     park = gpd.GeoDataFrame(geometry=[shapely.box(10.04, 50, 10.05, 50.1)], crs=4326)
-    lon, lat = rng.uniform(0, 0.1, (2, count)) + [[10], [50]]
+    lon, lat = rng.uniform([10, 50], [10.1, 50.1], (count, 2)).T
     stars = rng.normal(size=count)
 
     def revenue(lon, lat):
