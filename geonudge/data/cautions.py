@@ -22,9 +22,9 @@ def cautions(role: str, name: str, keys: Layer, layer: GridLayer) -> Iterator[st
             f"{name} is named like something observed after the treatment. If it was, remove it "
             "from the covariates: it would hide the effect. If not, give its `date`."
         )
-    if keys.categorical or keys.circular or layer.labels is not None:
+    if keys.categorical or keys.circular or layer.labels or keys.derive not in (None, "ndvi"):
         return
-    values = sample(layer.read, layer.window)
+    values = sample(layer.read, layer.window, most=512**2)
     values = values[~np.isnan(values)]
     if not values.size:
         return
