@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
@@ -14,9 +15,11 @@ from geonudge.nuisance.sample import Sample
 from geonudge.nuisance.state import State
 
 # The outcome model's error is taken to be at most about this many times the noise, in variance.
-ERROR_ALLOWANCE = 10
+ERROR_ALLOWANCE = 50
 # The model's own prediction is balanced this much more firmly than other features.
 PREDICTION_WEIGHT = 10
+# Means among like units are smooth in the context, so one in this many spans them.
+_MEANS_KEPT = 3
 _BATCH = 16_384
 
 
@@ -39,7 +42,10 @@ class Trial:
         held: np.ndarray,
     ) -> None:
         self.design, self.model, self.state, self.held = design, model, state, held
-        self.predicted, features = self._describe(state.take(held))
+        batches = np.array_split(held, len(held) // _BATCH + 1)
+        parts = zip(*(self._split(state.take(rows)) for rows in batches), strict=True)
+        self.predicted, features = map(np.concatenate, parts)
+        del parts
         self.residual = outcome[held] - self.predicted
         features -= features.mean(axis=0, dtype=float).astype(np.float32)
         spread = np.sqrt(np.einsum("ij,ij->j", features, features) / len(held))
@@ -69,7 +75,7 @@ class Trial:
             state = self.state.take(batch)
             before, after = self._describe(state), self._describe(state.nudged(nudges[batch]))
             gains[batch] = after[0] - before[0]
-            shift += (after[1] - before[1]).sum(axis=0)
+            shift[: after[1].shape[1]] += (after[1] - before[1]).sum(axis=0)
         stands_for = len(changed) / max(len(rows), 1)
         first = np.zeros(len(self.held)) if first is None else first - first.mean()
         lacking = shift * self._scale * stands_for / len(nudges) - self._mean(first)
@@ -85,6 +91,28 @@ class Trial:
 
     def _fitted(self, moments: np.ndarray) -> np.ndarray:
         return self._features @ np.float32(cho_solve(self._factor, moments))
+
+    def _split(self, state: State) -> tuple[np.ndarray, np.ndarray]:
+        """The prediction, and the features less their mean among like units, then those means.
+
+        A true α has a mean of 0 at every context. One built from such differences nearly has, so
+        it also cancels confounding that no feature spans. No nudge changes the means.
+        """
+        predicted, features = self._describe(state)
+        count = state.usual.shape[1]
+        if not count:
+            return predicted, features
+        typical, means = state.typical(), np.zeros_like(features)
+        for step in np.vstack([self._root, -self._root]):
+            means += self._describe(typical.nudged(step * state.spread))[1] / (2 * count)
+        return predicted, np.hstack([features - means, means[:, ::_MEANS_KEPT]])
+
+    @cached_property
+    def _root(self) -> np.ndarray:
+        """Steps (d, d) that, taken both ways, have the covariance of the doses' surprises."""
+        surprise = self.state.surprise.astype(float)
+        values, vectors = np.linalg.eigh(surprise.T @ surprise / len(surprise))
+        return (vectors * np.sqrt(len(values) * values.clip(0))) @ vectors.T
 
     def _describe(self, state: State) -> tuple[np.ndarray, np.ndarray]:
         predicted, hidden = self.model.describe(state)

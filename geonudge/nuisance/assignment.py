@@ -1,6 +1,6 @@
 """How treatment was given out: its mean and spread at each context."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,8 @@ import torch
 from scipy.special import expit
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from geonudge.nuisance.cuts import Cuts
+from geonudge.nuisance.folds import thinned
 from geonudge.nuisance.network import Network, tensor
 from geonudge.nuisance.training import Schedule, train
 
@@ -15,6 +17,7 @@ WIDTHS = (16, 16)
 # The spread at one context differs from the overall one by a factor of e^±1.2 at most.
 MOST_LOG_SPREAD = 1.2
 LEAST_CHANCE = 1e-3
+CUTS_EACH, MOST_CUT_ROWS = 10, 4000
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Assignment:
     level: np.ndarray
     scale: np.ndarray
     network: Network
+    cuts: Cuts = field(default_factory=Cuts)
 
     @classmethod
     def fit(
@@ -51,8 +55,31 @@ class Assignment:
         network = train(network, loss, folds, Schedule.for_rows(len(dose), 0.5), seed)
         return cls(slopes, level, scale, network)
 
+    def with_cuts(
+        self, dose: np.ndarray, context: np.ndarray, folds: np.ndarray, seed: int, device: str
+    ) -> "Assignment":
+        """A fit that is also given thresholds on the context, if that does better on fold 0.
+
+        Treatments are often handed out by such rules, and a blurred jump confounds.
+        """
+        rows, held = np.flatnonzero(folds != 0), folds == 0
+        rows = rows[thinned(len(rows), MOST_CUT_ROWS)]
+        cuts = Cuts.join(
+            [Cuts.find(dose[rows, :0], context[rows], t, seed, CUTS_EACH) for t in dose[rows].T]
+        )
+        if not len(cuts.columns):
+            return self
+        other = replace(self.fit(dose, cuts.beside(context), folds, seed, device), cuts=cuts)
+        errors = [
+            np.square((dose[held] - fit.expect(context[held])[0]) / self.scale)
+            for fit in (self, other)
+        ]
+        saved = (errors[0] - errors[1]).sum(axis=1)
+        return other if saved.mean() > 0.5 * saved.std() / len(saved) ** 0.5 else self
+
     def expect(self, context: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The mean and SD (n, d) of the dose."""
+        context = self.cuts.beside(context)
         mean, spread = np.split(self.network.predict(context)[0], 2, axis=1)
         usual = context @ self.slopes + (self.level + self.scale * mean)
         return usual, self.scale * np.exp(_bounded(spread, np))

@@ -4,6 +4,7 @@ Trees place a jump exactly but are jagged in the treatment, and gains are differ
 Networks are smooth in the treatment but blur a jump. Networks with the trees' cuts do both.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,10 +23,20 @@ class Cuts:
     values: np.ndarray = field(default_factory=lambda: np.zeros(0, np.float32))
 
     @classmethod
-    def find(cls, dose: np.ndarray, context: np.ndarray, outcome: np.ndarray, seed: int) -> "Cuts":
+    def find(
+        cls,
+        dose: np.ndarray,
+        context: np.ndarray,
+        outcome: np.ndarray,
+        seed: int,
+        most: int = MOST_CUTS,
+    ) -> "Cuts":
         """The splits of `context` (n, p) that explain the most of `outcome` (n,)."""
         from sklearn.ensemble import GradientBoostingRegressor
 
+        graded = np.flatnonzero([len(np.unique(column)) > 2 for column in context.T])
+        if not len(graded):
+            return cls()
         table = np.hstack([context, dose])
         trees = GradientBoostingRegressor(
             n_estimators=40,
@@ -35,17 +46,24 @@ class Cuts:
             max_features=min(table.shape[1] // 2 + 1, 10),
             random_state=seed,
         ).fit(table, (outcome - outcome.mean()) / (outcome.std() or 1))
-        graded = np.flatnonzero([len(np.unique(column)) > 2 for column in context.T])
         splits = np.hstack([_splits(each.tree_, graded) for each in trees.estimators_[:, 0]])
         columns, values, gains = splits[0].astype(np.int64), splits[1], splits[2]
         ranks = (context[:, columns] <= values).mean(axis=0)
         near = (columns == columns[:, None]) & (np.abs(ranks - ranks[:, None]) < NEAR)
         kept: list[int] = []
-        while len(kept) < MOST_CUTS and (gains > 0).any():
+        while len(kept) < most and (gains > 0).any():
             group = near[(near @ gains).argmax()]
             kept.append(int((group * gains).argmax()))
             gains[group] = 0
         return cls(columns[kept], values[kept].astype(np.float32))
+
+    @classmethod
+    def join(cls, parts: Sequence["Cuts"]) -> "Cuts":
+        return cls(*map(np.concatenate, zip(*((p.columns, p.values) for p in parts), strict=True)))
+
+    def beside(self, context: np.ndarray) -> np.ndarray:
+        """`context`, followed by the indicators."""
+        return np.hstack([context, *self(context)]) if len(self.columns) else context
 
     def among(self, columns: np.ndarray | None) -> "Cuts":
         """The cuts on these `columns`; all of them for None."""

@@ -78,8 +78,11 @@ class Design:
             return cls(Ground.fit(sample.treatment, sample.places), None)
         space = Amounts(np.mean(sample.treatment, axis=0, dtype=float) * (not sample.yes_no))
         dose = space.describe(sample.treatment)[:, : sample.own.shape[1]]
-        kind = Propensity if sample.yes_no else Assignment
-        return cls(space, kind.fit(dose, np.float32(sample.context), folds, seed, device))
+        given = dose, sample.context.astype(np.float32, copy=False), folds, seed, device
+        if sample.yes_no:
+            return cls(space, Propensity.fit(*given))
+        assignment = Assignment.fit(*given)
+        return cls(space, assignment.with_cuts(*given) if sample.layout is None else assignment)
 
     def on(self, places: Any) -> "Design":
         """This design of moves, on the ground of a study."""
