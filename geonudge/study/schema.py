@@ -176,10 +176,6 @@ class Study(Section):
         outcome = {"outcome": scene.outcome or self.outcome}
         return self.model_copy(update=merged | own | plan | empty | outcome)
 
-    def settings(self) -> dict[str, Any]:
-        """The keys that were given, as JSON values in hectares and metres."""
-        return self.model_dump(mode="json", exclude_unset=True)
-
     @classmethod
     def expand(cls, value: Any) -> Any:
         keys = {key: item for key, item in value.items() if item is not None}

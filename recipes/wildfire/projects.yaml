@@ -24,3 +24,7 @@ nudge:
 budget: {total: 4e6, cost: 2500}
 exclude: {source: american_fire, band: slope, above: 35}
 projects: {min_area: 10 ha, max_area: 100 ha}
+
+# The verdict here is inconclusive: arithmetic explains the whole apparent effect. This line draws
+# the best guess all the same, labelled as one. Leave it out of a study that will guide spending.
+require_evidence: false

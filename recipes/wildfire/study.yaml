@@ -21,3 +21,7 @@ nudge:
   choices: [-0.03, -0.06, -0.09]
   bounds: [0.2, 1]
 budget: {share: 15%}
+
+# The verdict here is inconclusive: arithmetic explains the whole apparent effect. This line draws
+# the best guess all the same, labelled as one. Leave it out of a study that will guide spending.
+require_evidence: false

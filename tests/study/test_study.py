@@ -48,7 +48,7 @@ def test_any_printed_number_reads_back(number):
 def test_a_study_saved_on_windows(load, encoding):
     text = BASE + "budget: {share: 15%, total: 2e6, cost: 1e3}\n"
     windows = load(text.replace("/", "\\").replace("\n", "\r\n"), encoding)
-    assert windows.settings() == load(text).settings()
+    assert windows.model_dump() == load(text).model_dump()
     assert (windows.budget.share, windows.budget.total, windows.budget.cost) == (0.15, 2e6, 1000)
 
 
