@@ -132,7 +132,7 @@ class GainModel:
         inputs = network.standardise(inputs)
 
         def loss(net: Network, rows: torch.Tensor) -> torch.Tensor:
-            return (net.head(net.hidden(inputs[rows])) - target[rows]).square().sum(2)
+            return (net.at(inputs, rows) - target[rows]).square().sum(2)
 
         # A rule that may not see all that its teacher sees is left with noise, and can overfit.
         blind = not view.treatment or view.columns is not None

@@ -48,7 +48,7 @@ class Assignment:
         target = tensor((left - level) / scale, device)
 
         def loss(net: Network, rows: torch.Tensor) -> torch.Tensor:
-            mean, spread = net.head(net.hidden(inputs[rows])).chunk(2, dim=2)
+            mean, spread = net.at(inputs, rows).chunk(2, dim=2)
             square, spread = (target[rows] - mean).square(), _bounded(spread, torch)
             return (square + 0.2 * (square.detach() * (-2 * spread).exp() + 2 * spread)).sum(2)
 
@@ -101,7 +101,7 @@ class Propensity:
         inputs = network.standardise(inputs)
 
         def loss(net: Network, rows: torch.Tensor) -> torch.Tensor:
-            logits = net.head(net.hidden(inputs[rows]))
+            logits = net.at(inputs, rows)
             return binary_cross_entropy_with_logits(logits, target[rows], reduction="none")[..., 0]
 
         return cls(train(network, loss, folds, Schedule.for_rows(len(dose), 0.5), seed))

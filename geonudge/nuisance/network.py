@@ -20,6 +20,8 @@ def tensor(values: np.ndarray, device: torch.device | str = "cpu") -> torch.Tens
 
 def choose_device(name: str) -> str:
     """The torch device for "auto", "cpu" or "cuda"."""
+    if name not in ("auto", "cpu", "cuda"):
+        raise InputError(f"device is {name!r}. Use 'auto', 'cpu' or 'cuda'.")
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("device is 'cuda', but torch finds no GPU. Use 'auto' or 'cpu'.")
     return name if name != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
@@ -73,6 +75,11 @@ class Network:
         for layer in self.layers[:-1]:
             values = silu(_affine(values, layer))
         return values
+
+    def at(self, standardised: torch.Tensor, rows: torch.Tensor) -> torch.Tensor:
+        """Outputs (members, n, outputs) for each member's own `rows` (members, n) of the inputs."""
+        picked = standardised.index_select(0, rows.flatten()).unflatten(0, rows.shape)
+        return self.head(self.hidden(picked))
 
     def head(self, hidden: torch.Tensor) -> torch.Tensor:
         return _affine(hidden, self.layers[-1])

@@ -144,7 +144,7 @@ def _trained(model: OutcomeModel, lesson: Lesson, effort: float) -> OutcomeModel
     schedule = Schedule.for_rows(len(target), effort)
 
     def errors(net: Network, rows: torch.Tensor) -> torch.Tensor:
-        return net.head(net.hidden(inputs[rows]))[..., 0] - target[rows]
+        return net.at(inputs, rows)[..., 0] - target[rows]
 
     def loss(net: Network, rows: torch.Tensor) -> torch.Tensor:
         if partners is None:

@@ -96,7 +96,7 @@ class Ratio:
     def _slope_at(self, state: State) -> Callable[[Network, torch.Tensor], torch.Tensor]:
         raw = columns(_inputs(state, self.whitening), self.network.device)
         normal, inputs = raw[:, : len(self.whitening)], self.network.standardise(raw)
-        return lambda net, rows: normal[rows] + net.head(net.hidden(inputs[rows]))
+        return lambda net, rows: normal[rows] + net.at(inputs, rows)
 
     def _calibrated(self, state: State, nudges: np.ndarray) -> "Ratio":
         margins = np.append(self.log(state.nudged(nudges), nudges), -self.log(state, nudges))
