@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from geonudge.effects.gains import View
 from geonudge.effects.interval import Interval
 from geonudge.errors import InputError
+from geonudge.evidence.fixed import fixed_effects
 from geonudge.evidence.rehearsal import Rehearsal
-from geonudge.evidence.stages import learn, prepare
-from geonudge.evidence.trial import HeldOut, Trial
+from geonudge.evidence.stages import learn
 from geonudge.evidence.verdict import assess
-from geonudge.nuisance.design import Design
-from geonudge.nuisance.folds import FOLDS, thinned
+from geonudge.nuisance.folds import thinned
 from geonudge.nuisance.inputs import Columns, as_groups, as_matrix, as_vector
 from geonudge.nuisance.network import choose_device
-from geonudge.nuisance.outcome import fit_outcome
-from geonudge.nuisance.ratio import Ratio
 from geonudge.nuisance.sample import MOST_UNITS, Sample
-from geonudge.nuisance.state import State
 from geonudge.nuisance.threads import one_thread
 from geonudge.policy.budgets import allocate
 from geonudge.policy.limits import Limits
@@ -32,7 +29,9 @@ from geonudge.policy.offers import Menu, Offer, Terms, allowed
 from geonudge.policy.priors import Prior
 from geonudge.policy.rules import Settings
 
-MOST_UNSUPPORTED = 0.5
+MOST_UNSUPPORTED = 0.1
+# The nudge that stands for an infinitesimal one, in SDs of the treatment.
+SMALL = 0.005
 _BATCH = 65_536
 
 
@@ -47,6 +46,7 @@ class NudgePolicy(BaseEstimator):
         The most units to treat, as a share of all.
     bounds
         (low, high), or one pair for each treatment, that the nudged treatment stays inside.
+        None leaves an end open.
     use_treatment
         Whether a nudge may depend on the current treatment. If not, `predict` needs no T.
     policy_covariates
@@ -67,8 +67,9 @@ class NudgePolicy(BaseEstimator):
     ----------
     effect_
         The held-out mean gain per unit, with its 95% interval.
-    verdict_, reasons_, evidence_
-        As in a study's summary. `predict` gives the best guess whatever the verdict.
+    verdict_, reasons_, notes_, evidence_
+        As in a study's summary. If the verdict is inconclusive, `predict` warns and gives the
+        best guess.
     atoms_, prices_
         The nudges (m, d) and the price of each one's cap.
 
@@ -134,7 +135,7 @@ class NudgePolicy(BaseEstimator):
         units = rehearsal.offer(fitted.rule).units(terms)
         self._prices = allocate(units, limits, **menu.solver).prices
         self.effect_, self.evidence_ = found.effect, found.evidence
-        self.verdict_, self.reasons_ = found.verdict, found.reasons
+        self.verdict_, self.reasons_, self.notes_ = found.verdict, found.reasons, found.notes
         self.atoms_, self.prices_ = menu.atoms, self._prices.atoms
         self.n_features_in_ = len(self._columns.columns)
         return self
@@ -145,10 +146,16 @@ class NudgePolicy(BaseEstimator):
         def nudges(offer: Offer, terms: Terms) -> np.ndarray:
             return offer.nudges(self._prices.choose(offer.units(terms)), self._menu.atoms)
 
-        return self._apply(X, T, nudges)
+        found = self._apply(X, T, nudges)
+        if self.reasons_:
+            warnings.warn(f"These nudges are only a best guess. {self.reasons_[0]}", stacklevel=2)
+        return found
 
     def gains(self, X: Any = None, T: Any = None) -> np.ndarray:
-        """The predicted gain (n, m) of each nudge in `atoms_`; −inf where it is masked."""
+        """The predicted gain (n, m) of each nudge in `atoms_`; −inf where it is masked.
+
+        With the method "paper" there is one column, for the unit's own nudge.
+        """
         return self._apply(
             X, T, lambda offer, _: np.where(offer.allowed, offer.proposal.gains.dense(), -np.inf).T
         )
@@ -186,19 +193,12 @@ class NudgePolicy(BaseEstimator):
     def _menu_for(self, sample: Sample) -> Menu:
         if not isinstance(self.prior, Prior):
             raise InputError(f"prior is {self.prior!r}. Give one such as gn.priors.Normal(0.5).")
-        if not 0 < self.share <= 1:
-            raise InputError(f"share is {self.share}. Give a number above 0 and at most 1.")
-        bounds = None
-        if self.bounds is not None:
-            bounds = np.array(self.bounds, dtype=float)
-            if (
-                bounds.shape not in [(2,), (sample.own.shape[1], 2)]
-                or not (np.diff(bounds) > 0).all()
-            ):
-                raise InputError(
-                    f"bounds is {self.bounds}. Give (low, high), or one pair a treatment."
-                )
-            bounds = np.broadcast_to(bounds, (sample.own.shape[1], 2))
+        if not (isinstance(self.share, Real) and 0 < self.share <= 1):
+            raise InputError(f"share is {self.share!r}. Give a number above 0 and at most 1.")
+        for name, value in (("gamma", self.gamma), ("beta", self.beta or 0)):
+            if not (isinstance(value, Real) and 0 <= value < np.inf):
+                raise InputError(f"{name} is {value!r}. Give a finite number, 0 or more.")
+        bounds = None if self.bounds is None else _bounds(self.bounds, sample.own.shape[1])
         menu = Menu.of(
             self.prior,
             sample,
@@ -213,9 +213,11 @@ class NudgePolicy(BaseEstimator):
     def _policy_names(self) -> list[str] | None:
         if self.policy_covariates is None:
             return None
-        known = self._columns.columns
+        given, known = self.policy_covariates, self._columns.columns
         by_place = dict(enumerate(known)) | {name: name for name in known}
-        return [str(by_place.get(name, name)) for name in self.policy_covariates]
+        return [
+            str(by_place.get(name, name)) for name in ([given] if np.isscalar(given) else given)
+        ]
 
 
 @one_thread()
@@ -232,8 +234,9 @@ def nudge_effect(
 ) -> Interval:
     """The mean change of Y if every unit's treatments T (n, d) change by `nudge` (d,).
 
-    The estimate is doubly robust and cross-fitted. It warns if the nudge leads most units to where
-    no like unit was observed. The other arguments are as for `NudgePolicy`.
+    The estimate is doubly robust and cross-fitted. It warns if the nudge leads many units to where
+    no like unit was observed. If T is a frame, `nudge` may be a dict of the columns that change.
+    The other arguments are as for `NudgePolicy`.
 
     >>> from geonudge import synthetic
     >>> rows = synthetic.table(2000, 5, 2)
@@ -242,22 +245,19 @@ def nudge_effect(
     True
     """
     sample = _sample(Y, T, X, groups, seed)[0]
+    if isinstance(nudge, dict | pd.Series) and isinstance(T, pd.DataFrame):
+        if unknown := [name for name in dict(nudge) if name not in T.columns]:
+            raise InputError(f"nudge names {unknown[0]!r}. Choose among {list(T.columns)}.")
+        nudge = [nudge.get(name, 0) for name in T.columns]
     step = as_vector(np.ravel(nudge), "nudge")
     if len(step) != sample.own.shape[1]:
         raise InputError(
             f"nudge is {nudge}. Give a number for each of T's {sample.own.shape[1]} columns."
         )
-    if sample.yes_no:
-        raise InputError("T holds only 0 and 1. Use gn.OrthogonalLearner for a yes/no treatment.")
     if not step.any():
         return Interval(0.0, 0.0, 0.0, 0.0)
-
-    def first(design: Design, state: State) -> np.ndarray | None:
-        assert design.ratio is not None
-        return None if design.lumpy else design.ratio(state, step) - 1
-
     settings = Settings(ratio=ratio, learner=outcome_model)
-    effect, unsupported = _cross_fitted(sample, step, settings, seed, first)
+    (effect,), (unsupported,) = fixed_effects(sample, step[None], settings, seed)
     if unsupported > MOST_UNSUPPORTED:
         warnings.warn(
             f"For {unsupported:.0%} of the rows, the nudge {step.tolist()} leads to where no like "
@@ -271,42 +271,36 @@ def nudge_effect(
 def causal_derivative(
     Y: Any, T: Any, X: Any = None, *, groups: Any = None, outcome_model: Any = None, seed: int = 0
 ) -> list[Interval]:
-    """The average slope of Y in each treatment: the limit of a small nudge's effect, per unit of it."""
+    """The average slope of Y in each treatment: a small nudge's effect, per unit of the nudge.
+
+    >>> from geonudge import synthetic
+    >>> rows = synthetic.table(2000, 5, 1)
+    >>> (slope,) = causal_derivative(rows.Y, rows.T, X=rows.X)
+    >>> bool(abs(slope.estimate - rows.effect([1e-4]).mean() / 1e-4) < 3 * slope.standard_error)
+    True
+    """
     sample = _sample(Y, T, X, groups, seed)[0]
-    slopes = []
-    for column, size in enumerate(0.01 * sample.own.std(axis=0)):
-        step = size * np.eye(sample.own.shape[1])[column]
-
-        def first(design: Design, state: State, step: np.ndarray = step) -> np.ndarray | None:
-            smooth = isinstance(design.ratio, Ratio) and not design.lumpy
-            return design.ratio.slope(state) @ step if smooth else None  # type: ignore[union-attr]
-
-        effect = _cross_fitted(sample, step, Settings(learner=outcome_model), seed, first)[0]
-        slopes.append(effect.times(1 / size))
-    return slopes
+    sizes = SMALL * sample.own.std(axis=0)
+    effects = fixed_effects(sample, np.diag(sizes), Settings(learner=outcome_model), seed)[0]
+    return [effect.times(1 / size) for effect, size in zip(effects, sizes.tolist(), strict=True)]
 
 
-def _cross_fitted(
-    sample: Sample,
-    nudge: np.ndarray,
-    settings: Settings,
-    seed: int,
-    first: Callable[[Design, State], np.ndarray | None],
-) -> tuple[Interval, float]:
-    """A fixed nudge's effect and its unsupported share. No plan is learned, so all rows score."""
-    design, lesson, _ = prepare(sample, Menu(nudge[None], np.ones(1), False, seed=seed), settings)
-    model, state = fit_outcome(lesson, learner=settings.learner), lesson.state
-    trials, weighed = [], []
-    for fold in range(FOLDS):
-        held = np.flatnonzero(lesson.folds == fold)
-        trials.append(Trial(design, model.member(fold), state, sample.outcome, held))
-        nudges = np.broadcast_to(nudge, sample.own.shape)
-        weighed.append(trials[-1].weigh(nudges, first(design, state.take(held))))
-    held_out = HeldOut(sample, trials, len(sample))
-    return held_out.interval(held_out.score(weighed)), 1 - design.allows(state, [nudge]).mean()
+def _bounds(given: Any, treatments: int) -> np.ndarray:
+    """Pairs (d, 2), in which None has become an open end."""
+    refusal = InputError(f"bounds is {given!r}. Give (low, high), or one pair a treatment.")
+    try:
+        pairs = np.broadcast_to(np.array(given, dtype=float), (treatments, 2))
+    except (TypeError, ValueError):
+        raise refusal from None
+    pairs = np.where(np.isnan(pairs), [-np.inf, np.inf], pairs)
+    if not (pairs[:, 0] < pairs[:, 1]).all():
+        raise refusal
+    return pairs
 
 
 def _sample(Y: Any, T: Any, X: Any, groups: Any, seed: int) -> tuple[Sample, Columns]:
+    if not (isinstance(seed, Integral) and 0 <= int(seed) < 2**31):
+        raise InputError(f"seed is {seed!r}. Give a whole number from 0 to 2**31 − 1.")
     outcome = as_vector(Y, "Y")
     treatment, clusters = as_matrix(T, "T", len(outcome)), as_groups(groups, len(outcome))
     columns, rows = Columns.fit(X, len(outcome)), thinned(len(outcome), MOST_UNITS, seed)

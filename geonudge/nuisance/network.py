@@ -49,7 +49,8 @@ class Network:
         ]
         layers[-1].zero_()
         some = inputs[:: max(1, len(inputs) // 50_000)].double()
-        centre, spread = some.mean(0), some.std(0, correction=0)
+        centre = some.mean(0)
+        spread = (some - centre).square().mean(0).sqrt()
         # Rare indicators are scaled by their range, or their few rows would swamp the rest.
         scale = torch.maximum(spread, (some - centre).abs().amax(0) / 10)
         scale = torch.where(scale > 1e-6 * centre.abs(), scale, 1 + centre.abs())

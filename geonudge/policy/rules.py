@@ -39,6 +39,12 @@ class Settings:
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"method is {self.method!r}. Use one of {', '.join(METHODS)}.")
+        able = all(hasattr(self.learner, name) for name in ("fit", "predict", "get_params"))
+        if self.learner is not None and (not able or isinstance(self.learner, type)):
+            raise InputError(
+                f"outcome_model is {self.learner!r}. Give a scikit-learn-style regressor, such as "
+                "HistGradientBoostingRegressor()."
+            )
 
 
 @dataclass(frozen=True)
