@@ -21,6 +21,7 @@ from geonudge.nuisance.residual_trees import ResidualTrees
 # Constant, kernels, kernels with trees, and the outcome model's own contrast. The last is usually
 # the best, since it pools both arms and pays for no held-out errors in its target.
 _TRUST_IN_EFFECTS = (0.1, 0.25, 0.1, 0.55)
+_HANDFUL = 10
 
 
 @dataclass(frozen=True)
@@ -111,6 +112,10 @@ def fit_effect(
     sample: Sample, outcome: Outcome, surprise: np.ndarray, exposure: np.ndarray, learner: Any
 ) -> Blend:
     """θ by the loss (surprise − θ·exposure)², of held-out Y − E[Y|X] and T − p, each (n,)."""
+    if outcome.contrast and learner is None:
+        explained = outcome.contrast.held_out * exposure
+        reach = _reach(surprise - explained)
+        surprise = surprise.clip(explained - reach, explained + reach)
 
     def learn(part: Part) -> Candidates:
         target, multiplier = surprise[part.places], exposure[part.places]
@@ -125,7 +130,22 @@ def fit_effect(
         return partial(_effects, constant, kernels, trees, contrast)
 
     models = [learn(part) for part in sample.parts()]
-    return Blend.fit(models, sample.rows, sample.folds, surprise, exposure, _TRUST_IN_EFFECTS)
+    blend = Blend.fit(models, sample.rows, sample.folds, surprise, exposure, _TRUST_IN_EFFECTS)
+    if learner is not None:
+        return blend
+    middle = float(np.median(blend.held_out))
+    reach = _reach(blend.held_out - middle)
+    return blend.within(middle - reach, middle + reach)
+
+
+def _reach(deviations: np.ndarray) -> float:
+    """A bound that at most a handful of far outliers among `deviations` (n,) exceed.
+
+    Such rows mostly lie at the edge of the data, where a model cannot tell a steep baseline from
+    a huge effect. The average effects still count their outcomes in full.
+    """
+    rank = min(_HANDFUL, len(deviations) // 50 + 1)
+    return 2 * float(np.partition(np.abs(deviations), -rank)[-rank])
 
 
 def _plugged(predict: Callable[[np.ndarray], np.ndarray], rows: Coded) -> np.ndarray:

@@ -1,7 +1,7 @@
 """Cross-fitted candidate models, averaged by their held-out loss."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import nnls
@@ -52,6 +52,7 @@ class Blend:
     models: tuple[Candidates, ...]
     weights: np.ndarray
     held_out: np.ndarray
+    limits: tuple[float, float] = (-np.inf, np.inf)
 
     @classmethod
     def fit(
@@ -78,9 +79,12 @@ class Blend:
 
     def by_fold(self, rows: Coded) -> np.ndarray:
         """Each fold's prediction (folds, n)."""
-        return np.array(
-            [w @ model(rows) for w, model in zip(self.weights, self.models, strict=True)]
-        )
+        blended = [w @ model(rows) for w, model in zip(self.weights, self.models, strict=True)]
+        return np.clip(blended, *self.limits)
+
+    def within(self, low: float, high: float) -> "Blend":
+        """The blend with every prediction held between `low` and `high`."""
+        return replace(self, held_out=self.held_out.clip(low, high), limits=(low, high))
 
 
 def _simplex(errors: np.ndarray, trust: np.ndarray) -> np.ndarray:

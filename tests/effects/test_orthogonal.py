@@ -127,6 +127,23 @@ def test_a_few_large_groups_do_not_hide_what_varies_inside_them(table):
     assert error(model.effect(table.covariates), table.effect) < 0.05 * table.effect.var()
 
 
+def test_a_steep_baseline_in_a_few_edge_rows_is_not_read_as_an_effect():
+    table = binary_table("constant", rows=2000, seed=4)
+    edge = np.argsort(table.covariates[:, 6])[-3:]
+    table.outcome[edge] += [20, 40, 80]
+    errors = np.abs(fit(table).effect(table.covariates) - table.effect)
+    assert errors.max() < 10  # half of the smallest outlier
+    assert np.median(errors) < 0.2
+
+
+def test_a_small_group_that_responds_hugely_keeps_its_effect():
+    random = np.random.default_rng(0)
+    rare, treated = np.arange(2000) < 30, random.random(2000) < 0.5
+    x = np.c_[rare, random.normal(size=2000)]
+    model = OrthogonalLearner().fit(20 * rare * treated + random.normal(size=2000), treated, X=x)
+    assert model.effect(x)[rare].mean() == pytest.approx(20, rel=0.15)
+
+
 def test_frames_with_text_gaps_and_reordered_columns():
     random = np.random.default_rng(0)
     frame = pd.DataFrame(
