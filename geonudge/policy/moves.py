@@ -123,7 +123,7 @@ class Moves:
         return bool(moved.any())
 
     def _pairs(self) -> np.ndarray:
-        """Pairs (2, k) that gain together, whose second move eases a limit that blocks the first."""
+        """Pairs (2, k) that gain together, where the second eases a limit on the first."""
         moves = np.arange(min(len(self.rows), _MOST_PAIRS))
         (entries, changes), gains = self.effects(moves), self.gains(moves)
         breaks = self._breaks(entries, changes)

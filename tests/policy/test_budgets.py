@@ -35,13 +35,14 @@ def plain(gains, **columns):
 @given(seeds, st.sampled_from([1, 3, 12, 40, 100]), st.integers(1, 4), features, kinds)
 def test_small_plans_keep_every_limit_and_match_highs(seed, n, m, features, kind):
     units, limits = problem(seed, n, m, features, kind)
-    best = highs_value(units, limits)
-    if best is None:
-        with pytest.raises(InputError):
-            allocate(units, limits)
-    else:
+    try:
         found = checked_value(units, limits, allocate(units, limits).choose(units))
-        assert found >= best - 0.01 * abs(best) - 1e-6
+    except InputError:
+        assert highs_value(units, limits) is None
+        return
+    # The bound of split units is the harder one to reach, and much quicker to find.
+    bests = (highs_value(units, limits, whole) for whole in (False, True))
+    assert any(found >= best - 0.01 * abs(best) - 1e-6 for best in bests)
 
 
 @given(seeds, st.integers(1, 6), features, kinds, st.sampled_from([2, 30]))
