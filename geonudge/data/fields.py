@@ -79,6 +79,15 @@ def covers(field: Field, lonlat: np.ndarray) -> np.ndarray:
     return ~np.isnan(field.read(lonlat))
 
 
+def ends_at_edges(field: Field) -> bool:
+    """Whether the layer is polygons, with no value outside them."""
+    return (
+        isinstance(field, FeatureField)
+        and isinstance(field.locator, Polygons)
+        and bool(np.isnan(field.values[-1]))
+    )
+
+
 def feature_field(locator: Polygons | Gazetteer, values: pd.Series, layer: Layer) -> FeatureField:
     """The field in which each feature has its one of `values`, and other ground has any `fill`."""
     if layer.values is not None:

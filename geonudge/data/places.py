@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from geonudge.data.fields import Field, has_labels, labels_of, read_fields
+from geonudge.data.fields import Field, ends_at_edges, has_labels, labels_of, read_fields
 from geonudge.data.locations import cartesian, move
 from geonudge.data.readers import is_set
 from geonudge.data.row_reader import RowReader, check_same_names
@@ -65,6 +65,11 @@ class Places:
         """The levels of each surrounding, none for an amount."""
         return {s.name: list(s.levels) for s in self.surroundings}
 
+    @property
+    def outlines_land(self) -> bool:
+        """Whether a layer says where points can stand, and so keeps them out of the sea."""
+        return bool(self.eligible) or any(ends_at_edges(s.field) for s in self.surroundings)
+
     def describe(self, lonlat: np.ndarray) -> np.ndarray:
         """(n, s) float64 surroundings, NaN where unknown."""
         values = read_fields([around.field for around in self.surroundings], lonlat)
@@ -102,7 +107,13 @@ def open_places(study: Study, reader: RowReader, encoding: dict[str, Any] | None
         )
         for role in ("eligible", "exclude")
     )
-    return Places(tuple(surroundings), eligible, exclude)
+    places = Places(tuple(surroundings), eligible, exclude)
+    if not places.outlines_land:
+        reader.sources.notes.append(
+            "No layer shows where the land ends, so moves are kept close to other points, and a "
+            "few may still end just offshore. Add polygons of the land under `eligible`."
+        )
+    return places
 
 
 def passes(eligible: Sequence[np.ndarray], exclude: Sequence[np.ndarray], count: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from geonudge.nuisance.assignment import Assignment, Propensity
-from geonudge.nuisance.ground import Ground
+from geonudge.nuisance.ground import Ground, Movers
 from geonudge.nuisance.network import Network, columns
 from geonudge.nuisance.ratio import Odds, Ratio
 from geonudge.nuisance.sample import Sample
@@ -96,7 +96,8 @@ class Design:
         usual, spread = (
             self.assignment.expect(context) if self.assignment else (context[:, :0],) * 2
         )
-        return State(self.space, treatment, self.space.describe(treatment), context, usual, spread)
+        kind = Movers if isinstance(self.space, Ground) else State
+        return kind(self.space, treatment, self.space.describe(treatment), context, usual, spread)
 
     def allows(self, state: State, nudges: Any) -> np.ndarray:
         """True (m, n) where the data support each of m nudges, of shape (d,) or (n, d)."""

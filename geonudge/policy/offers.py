@@ -72,7 +72,7 @@ class Menu:
     def permits(self, state: State, nudges: np.ndarray) -> np.ndarray:
         """True (m, n) where a nudge keeps to the bounds, or a move ends on allowed ground."""
         if isinstance(state.space, Ground):
-            return state.space.reaches(state.treatment, nudges)
+            return state.space.reaches(state, nudges)
         inside = np.ones((len(nudges), len(state)), bool)
         for column, (low, high) in enumerate([] if self.bounds is None else self.bounds):
             if np.isfinite([low, high]).any():
