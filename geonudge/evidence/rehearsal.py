@@ -20,7 +20,7 @@ from geonudge.policy.prices import Prices
 from geonudge.policy.projects import StandSums, patches
 from geonudge.policy.stands import pool
 
-# The ratio form of α costs m² gains a held-out unit. Past this many, the direct weight stands alone.
+# The ratio form of α costs m² gains a held-out unit. Past this many, the direct weight serves.
 MOST_COUNTERFACTUALS = 60_000_000
 
 

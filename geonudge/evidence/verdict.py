@@ -97,8 +97,8 @@ def _check_gain(found: Assessment, gain: Interval, treated: float, supported: fl
     figures, effect = found.evidence["overlap"], found.effect
     if figures["consumed_by"] is not None and figures["variance_left"] < LITTLE_VARIANCE:
         found.notes.append(
-            f"The covariates leave only {figures['variance_left']:.1%} of the treatment's variance; "
-            f"{figures['consumed_by']!r} takes the most. If it measures the treatment itself, "
+            f"The covariates leave only {figures['variance_left']:.1%} of the treatment's "
+            f"variance; {figures['consumed_by']!r} takes the most. If it measures the treatment itself, "
             "remove it."
         )
     if not supported:
@@ -138,7 +138,7 @@ def _check_controls(
         controls.placebo(rehearsal, score).times(sign),
         1,
         "A placebo failed: with the treatment shifted to other units, the plan still shows an "
-        "effect of {:+.3g}. A trend that the covariates miss may be at work; add it as a covariate.",
+        "effect of {:+.3g}. A trend that the covariates miss may be at work; add it to them.",
     )
     alone = replace(score, gains=0 * score.gains)
     if "negative_control" in sample.controls:
@@ -173,6 +173,6 @@ def _check_spillover(found: Assessment, rehearsal: Rehearsal, sign: int) -> None
         found.evidence["spillover"] = slope.times(sign).to_dict() | {"detected": detected}
         if detected:
             found.notes.append(
-                "The data show spillover: the neighbours' treatment predicts a pixel's outcome too. "
+                "The data show spillover: the neighbours' treatment predicts a pixel's outcome. "
                 "This plan counts only a pixel's own. Add `spillover: {radius: ...}` to count both."
             )

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import torch
 
 from geonudge.errors import InputError
 from geonudge.maps.passes import Passes
@@ -60,12 +61,12 @@ class Plan:
 
     Attributes:
         prices: those that clear the limits.
-        knots: quantiles of the units' best surplus at those prices, for the priority.
+        priorities: (65536,) for each half-precision value of a surplus, in `prices.scale`.
         allocation: of the units or their patches. With stands, `by_stand` holds each one's atom.
     """
 
     prices: Prices
-    knots: np.ndarray
+    priorities: np.ndarray
     allocation: Allocation | None = None
     by_stand: np.ndarray | None = None
 
@@ -79,7 +80,8 @@ class Plan:
 
     def priority(self, surplus: np.ndarray) -> np.ndarray:
         """The share of the candidates whose surplus is lower."""
-        return np.interp(surplus, self.knots, np.linspace(0, 1, len(self.knots)))
+        halves = (torch.from_numpy(surplus) / self.prices.scale).half()
+        return self.priorities.take(halves.numpy().view(np.uint16))
 
 
 def make_plan(
@@ -110,7 +112,10 @@ def make_plan(
         )
         prices = allocation.prices
     best = prices.surplus(survey.units).max(axis=1) if len(survey.units) else np.zeros(1)
-    return Plan(prices, np.quantile(best, np.linspace(0, 1, _KNOTS)), allocation, by_stand)
+    shares = np.linspace(0, 1, _KNOTS)
+    halves = np.nan_to_num(np.arange(2**16, dtype=np.uint16).view(np.float16))
+    priorities = np.interp(halves, np.quantile(best / prices.scale, shares), shares)
+    return Plan(prices, priorities.astype(np.float32), allocation, by_stand)
 
 
 def _gather(tiles: ScoredTiles, gather: Callable[[Units], Haul], tile: Slices) -> Haul | None:

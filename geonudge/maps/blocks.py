@@ -41,7 +41,7 @@ def raster_blocks(places: Places, sizes: Sequence[float]) -> tuple[np.ndarray, l
 
 
 def point_blocks(lonlat: np.ndarray) -> np.ndarray:
-    """Blocks (n,) of equally many points: strips from west to east, each cut from south to north."""
+    """Blocks (n,) of equally many points: strips from west to east, each cut across."""
     count = len(lonlat)
     strip = np.argsort(np.argsort(lonlat[:, 0], kind="stable")) * _STRIPS // max(count, 1)
     return np.argsort(np.lexsort((lonlat[:, 1], strip))) * _STRIPS**2 // max(count, 1)

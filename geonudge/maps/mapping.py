@@ -120,9 +120,10 @@ def write_maps(
 def _source(data: Rows | Scene, model: Model, device: str) -> Source:
     if isinstance(data, Rows):
         if list(data.treatment_names) != model.sample.names[:-1]:
+            fitted, given = ", ".join(model.sample.names[:-1]), ", ".join(data.treatment_names)
             raise InputError(
-                f"the models were fitted with the treatment [{', '.join(model.sample.names[:-1])}], "
-                f"and this study has [{', '.join(data.treatment_names)}]. Give those, in that order."
+                f"the models were fitted with the treatment [{fitted}], and this study has "
+                f"[{given}]. Give the same, in the same order."
             )
         return TableRows(data)
     assert model.encoder is not None

@@ -1,4 +1,4 @@
-"""The bounded sample that models learn from: all of a small study, or random cells of a large one."""
+"""The bounded sample that models learn from: a small study whole, or cells of a large one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

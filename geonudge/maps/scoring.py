@@ -1,4 +1,4 @@
-"""The one pass that reads every layer: each unit's gains, kept tile by tile for the later passes."""
+"""The one pass that reads every layer: each unit's gains, kept by tile for the later passes."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -41,7 +41,7 @@ class Record:
 
     Attributes:
         status: (N,) of every cell, with TREAT for the candidates: the units that have a nudge.
-        eligible: (3, zones + 1) the count, area and cost of the eligible units; outside zones first.
+        eligible: (3, zones + 1) the count, area and cost of eligible units; outside zones first.
         glimpse: of the layers, for the report.
         proposal, spread: of the candidates, in half precision.
         allowed: (m, ⌈n / 8⌉) packed bits.

@@ -91,7 +91,7 @@ class Writer:
         choice = plan.choose(found) if self.prescribed else np.full(len(cells), -1)
         rows = np.flatnonzero(choice >= 0)
         if self.prescribed:
-            # Refits disagree on a unit's gain by its spread, and choose it when that clears the price.
+            # Refits differ on a unit's gain by its spread, and choose it if that clears the price.
             margin = torch.from_numpy(surplus / (found.offer.proposal.spread + 1e-30)).float()
             maps["stability"][cells] = (torch.special.ndtr(margin) * 128).round_().numpy() / 128
         barred = ~found.offer.allowed[choice[rows], rows]

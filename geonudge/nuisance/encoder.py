@@ -6,7 +6,7 @@ rows. Every filter is a sum of shifted slices, so a pixel's values do not depend
 it was computed in. No treatment layer enters here.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,7 @@ from geonudge.nuisance.network import tensor
 
 HALO = 32
 LEVELS = 5
+_FINE = HALO - 8  # the part of the halo that `spread` and `rough` do not reach
 # Features of a continuous layer, most useful first: studies with many layers keep only the first.
 # Level k is a tent filter 2^(k+1) − 1 pixels wide; level 0 is the layer itself.
 BANK = (
@@ -65,17 +66,15 @@ class Encoder:
         """Features of the pixels inside the halo. A gap counts as the layer's local mean."""
         height, width = (side - 2 * HALO for side in channels.shape[-2:])
         layers = tensor(channels, device)
-        features = torch.from_numpy(np.empty((len(self.sources), height, width), np.float32))
-        for target, feature in zip(features, self._features(layers), strict=True):
-            target.copy_(_crop(feature, height, width))
-        return features.numpy()
-
-    def _features(self, channels: torch.Tensor) -> Iterator[torch.Tensor]:
+        features = tensor(np.empty((len(self.sources), height, width), np.float32), device)
+        targets = iter(features)
         for layer, centre, scale, bank in zip(
-            channels, self.centres, self.scales, self.banks, strict=True
+            layers, self.centres, self.scales, self.banks, strict=True
         ):
-            pyramid = _Pyramid((layer - centre) / scale)
-            yield from (getattr(pyramid, name)(level) for name, level in bank)
+            pyramid = _Pyramid((layer - centre).div_(scale))
+            for name, level in bank:
+                getattr(pyramid, name)(level, next(targets))
+        return features.cpu().numpy()
 
 
 def _crop(image: torch.Tensor, height: int, width: int) -> torch.Tensor:
@@ -104,56 +103,67 @@ class _Cascade:
 
 
 class _Pyramid:
-    """The filters of one standardised layer. Means skip gaps, so that a gap does not spread."""
+    """The filters of one standardised layer, each written into the middle part `out`.
+
+    Means skip gaps, so that a gap does not spread.
+    """
 
     def __init__(self, layer: torch.Tensor) -> None:
         self.known = _Cascade((~layer.isnan()).float()) if layer.sum().isnan() else None
         filled = layer if self.known is None else layer.nan_to_num()
-        self.values, self.squares = _Cascade(filled), _Cascade(filled * filled)
+        self.values, self.squares = _Cascade(filled), _Cascade(_trim(filled, _FINE).square())
         self.means: dict[int, torch.Tensor] = {}
         self.slopes: _Cascade | None = None
 
-    def _average(self, sums: _Cascade, level: int) -> torch.Tensor:
-        if self.known is None:
-            return sums[level]
-        weight = _crop(self.known[level], *sums[level].shape)
-        return sums[level] / weight.clamp_min(1e-12)
+    def mean(self, level: int, out: torch.Tensor) -> None:
+        out.copy_(_crop(self._mean(level), *out.shape))
 
-    def mean(self, level: int) -> torch.Tensor:
+    def east(self, level: int, out: torch.Tensor) -> torch.Tensor:
+        step = _step(level)
+        mean = _crop(self._mean(level), out.shape[0], out.shape[1] + 2 * step)
+        return torch.sub(mean[:, 2 * step :], mean[:, : -2 * step], out=out)
+
+    def south(self, level: int, out: torch.Tensor) -> torch.Tensor:
+        step = _step(level)
+        mean = _crop(self._mean(level), out.shape[0] + 2 * step, out.shape[1])
+        return torch.sub(mean[2 * step :], mean[: -2 * step], out=out)
+
+    def steep(self, level: int, out: torch.Tensor) -> torch.Tensor:
+        south = self.south(level, torch.empty_like(out)).square_()
+        return self.east(level, out).square_().add_(south).sqrt_()
+
+    def spread(self, level: int, out: torch.Tensor) -> None:
+        mean = self._average(self.values, level, out.shape)
+        torch.sub(self._average(self.squares, level, out.shape), mean.square(), out=out)
+        out.clamp_min_(0).sqrt_()
+
+    def rough(self, level: int, out: torch.Tensor) -> None:
+        if self.slopes is None:
+            slope = self.steep(0, torch.empty_like(self.squares[0]))
+            if self.known is not None:
+                slope.mul_(_trim(self.known[0], _FINE))
+            self.slopes = _Cascade(slope)
+        out.copy_(self._average(self.slopes, level, out.shape))
+
+    def _average(self, sums: _Cascade, level: int, shape: Sequence[int]) -> torch.Tensor:
+        if self.known is None:
+            return _crop(sums[level], *shape)
+        return _crop(sums[level], *shape) / _crop(self.known[level], *shape).clamp_min(1e-12)
+
+    def _mean(self, level: int) -> torch.Tensor:
         if level not in self.means:
-            mean = self._average(self.values, level)
+            mean = self._average(self.values, level, self.values[level].shape)
             if self.known is not None and level < LEVELS:
-                mean = self._filled(mean, self.known[level] == 0, level)
+                wider = self._mean(level + 1)
+                margin = (mean.shape[0] - wider.shape[0]) // 2
+                wider = torch.nn.functional.pad(wider, (margin,) * 4)
+                mean = mean.addcmul_(1 - self.known[level].ceil(), wider)
             self.means[level] = mean
         return self.means[level]
 
-    def _filled(self, mean: torch.Tensor, empty: torch.Tensor, level: int) -> torch.Tensor:
-        wider = self.mean(level + 1)
-        margin = (mean.shape[0] - wider.shape[0]) // 2
-        return torch.where(empty, torch.nn.functional.pad(wider, (margin,) * 4), mean)
 
-    def east(self, level: int) -> torch.Tensor:
-        mean, step = self.mean(level), _step(level)
-        return mean[step:-step, 2 * step :] - mean[step:-step, : -2 * step]
-
-    def south(self, level: int) -> torch.Tensor:
-        mean, step = self.mean(level), _step(level)
-        return mean[2 * step :, step:-step] - mean[: -2 * step, step:-step]
-
-    def steep(self, level: int) -> torch.Tensor:
-        east, south = self.east(level), self.south(level)
-        return east.mul_(east).add_(south.mul_(south)).sqrt_()
-
-    def spread(self, level: int) -> torch.Tensor:
-        mean = self._average(self.values, level)
-        return (self._average(self.squares, level) - mean * mean).clamp_min_(0).sqrt_()
-
-    def rough(self, level: int) -> torch.Tensor:
-        if self.slopes is None:
-            slope = self.steep(0)
-            known = 1 if self.known is None else _crop(self.known[0], *slope.shape)
-            self.slopes = _Cascade(slope.mul_(known))
-        return self._average(self.slopes, level)
+def _trim(image: torch.Tensor, margin: int) -> torch.Tensor:
+    return image[margin:-margin, margin:-margin]
 
 
 def _step(level: int) -> int:

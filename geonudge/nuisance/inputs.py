@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from geonudge.errors import InputError
 
@@ -53,6 +52,8 @@ def as_groups(groups: Any, rows: int) -> np.ndarray:
 
 def seeded(learner: Any, seed: int) -> Any:
     """An unfitted copy of a scikit-learn-style learner, with every unset random state set."""
+    from sklearn.base import clone
+
     copy = clone(learner)
     unset = [k for k, v in copy.get_params().items() if k.endswith("random_state") and v is None]
     return copy.set_params(**dict.fromkeys(unset, seed))

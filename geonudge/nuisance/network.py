@@ -87,27 +87,33 @@ class Network:
 
     def predict(self, *parts: np.ndarray) -> np.ndarray:
         """Outputs (members, n, outputs) for raw inputs, given as groups of columns (n, ·)."""
-        return torch.cat([self.head(block) for block in self._blocks(parts)], 1).cpu().numpy()
+        outputs = [_affine_across(block, self.layers[-1]) for block in self._blocks(parts)]
+        return torch.cat(outputs, 2).mT.cpu().numpy()
 
     def describe(self, *parts: np.ndarray) -> np.ndarray:
         """The last hidden layers of all members, side by side (n, members × width)."""
-        blocks = [block.transpose(0, 1).flatten(1) for block in self._blocks(parts)]
-        return torch.cat(blocks).cpu().numpy()
+        return torch.cat([block.flatten(0, 1) for block in self._blocks(parts)], 1).T.cpu().numpy()
 
     def _blocks(self, parts: Sequence[np.ndarray]) -> Iterator[torch.Tensor]:
-        # With the scaling folded into one wide first layer, the inputs are read once, uncopied.
+        """The last hidden layers (members, width, ·). Narrow products are quickest this way round.
+
+        With the scaling folded into the first layer, the widest part is read once, uncopied.
+        """
         first = self.layers[0].transpose(0, 1).flatten(1)
         weights = first[:-1] / self.scale[:, None]
-        bias = first[-1] - self.centre @ weights
-        by_part = weights.split([part.shape[1] for part in parts])
-        for start in range(0, max(len(parts[0]), 1), BLOCK):
-            blocks = [tensor(part[start : start + BLOCK], self.device) for part in parts]
-            values = torch.addmm(bias, blocks[0], by_part[0])
-            for block, weight in zip(blocks[1:], by_part[1:], strict=True):
-                values.addmm_(block, weight)
-            values = silu(values, inplace=True).unflatten(1, (self.members, -1)).transpose(0, 1)
+        by_part = list(weights.split([part.shape[1] for part in parts]))
+        widest, others = max(range(len(parts)), key=lambda at: len(by_part[at])), list(parts)
+        main, main_weights = others.pop(widest), by_part.pop(widest).T.contiguous()
+        rest = tensor(
+            np.vstack([*(part.T for part in others), np.ones(len(main), "f4")]), self.device
+        )
+        rest_weights = torch.vstack([*by_part, first[-1] - self.centre @ weights]).T.contiguous()
+        for start in range(0, max(len(main), 1), BLOCK):
+            values = main_weights @ tensor(main[start : start + BLOCK], self.device).T
+            values.addmm_(rest_weights, rest[:, start : start + BLOCK])
+            values = silu(values, inplace=True).unflatten(0, (self.members, -1))
             for layer in self.layers[1:-1]:
-                values = silu(_affine(values, layer), inplace=True)
+                values = silu(_affine_across(values, layer), inplace=True)
             yield values
 
 
@@ -118,3 +124,7 @@ def columns(parts: Sequence[np.ndarray], device: torch.device | str) -> torch.Te
 
 def _affine(values: torch.Tensor, layer: torch.Tensor) -> torch.Tensor:
     return torch.baddbmm(layer[:, -1:], values, layer[:, :-1])
+
+
+def _affine_across(values: torch.Tensor, layer: torch.Tensor) -> torch.Tensor:
+    return torch.baddbmm(layer[:, -1:].mT, layer[:, :-1].mT, values)

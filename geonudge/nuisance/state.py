@@ -58,7 +58,7 @@ class State:
 
     @property
     def inputs(self) -> tuple[np.ndarray, ...]:
-        """The networks' inputs. The usual dose is among them, so that confounding is easy to learn."""
+        """The networks' inputs. The usual dose among them makes confounding easy to learn."""
         return self.dose, self.usual, self.context
 
     @property

@@ -1,4 +1,4 @@
-"""What `geonudge check` says of a study: its layers, the units dropped, and what a run will take."""
+"""What `geonudge check` says of a study: its layers, the units dropped, and a run's cost."""
 
 from __future__ import annotations
 

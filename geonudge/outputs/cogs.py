@@ -30,11 +30,9 @@ def write_cog(path: Path, maps: Maps, layer: Layer, side: int) -> Thumbnail:
         "tiled": True,
         "blockxsize": 512,
         "blockysize": 512,
-        "compress": "zstd",
-        "zstd_level": 1,
         "bigtiff": "if_safer",
     }
-    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES):
+    with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, COG_TMP_COMPRESSION="NONE"):
         with rasterio.open(draft, "w", **profile) as raster:
             raster.descriptions, raster.units = (layer.title,), (layer.units,)
             thumbnail = survey(

@@ -58,7 +58,7 @@ def publish(
     folder.remove("summary.json")
     store, exports = Store(folder.store), list(exports)
     maps, summary = open_maps(store), _plain({**summary, "format": FORMAT})
-    with folder.workshop() as workshop, ThreadPoolExecutor(1) as beside:
+    with folder.workshop() as workshop, ThreadPoolExecutor(3) as beside:
 
         def write(name: str, writer: Callable[[Path], object]) -> None:
             if not (keep and folder.has(name)):

@@ -1,4 +1,4 @@
-"""Regret on made-up landscapes, beside what an expert would build. Needs lightgbm; econml is optional.
+"""Regret on made-up landscapes, beside what an expert would build. Needs lightgbm.
 
 Regret is 1 minus the share of the best possible gain. The peer is LightGBM on hand-made focal
 means, differences and gradients at several scales, then POT. With GEONUDGE_DATA set, two more
@@ -57,7 +57,7 @@ def hand_made_features(world):
 def lightgbm_gains(features, treatment, outcome, blocks, seed):
     """Boosted trees, stopped early on held-out blocks and then refitted on all pixels."""
     rows, held = np.column_stack([treatment, features]), blocks % 5 == 0
-    model = LGBMRegressor(n_estimators=1500, learning_rate=0.05, num_leaves=31, verbose=-1)
+    model = LGBMRegressor(n_estimators=800, learning_rate=0.08, n_jobs=1, verbose=-1)
     model.set_params(min_child_samples=50, colsample_bytree=0.7, max_bin=127, random_state=seed)
     stop = early_stopping(40, verbose=False)
     model.fit(rows[~held], outcome[~held], eval_set=[(rows[held], outcome[held])], callbacks=[stop])
@@ -71,8 +71,9 @@ def forest_gains(features, treatment, outcome, blocks, seed):
     from econml.dml import CausalForestDML
 
     some = np.random.default_rng(seed).permutation(len(outcome))[:40_000]
-    trees = LGBMRegressor(n_estimators=200, verbose=-1)
+    trees = LGBMRegressor(n_estimators=200, n_jobs=1, verbose=-1)
     forest = CausalForestDML(model_y=trees, model_t=trees, min_samples_leaf=20, random_state=seed)
+    forest.max_features, forest.n_jobs = 0.3, 1
     forest.fit(outcome[some], treatment[some], X=features[some], groups=blocks[some])
     return -forest.effect(features)[:, None] * CHOICES
 
@@ -125,7 +126,7 @@ def main():
                 row[peer] = 1 - np.nanmean(world.effect(peer_nudges(world, learner, seed))) / best
                 row[f"{peer} cpu s"] = time.process_time() - start
             rows.append(row)
-            print({key: np.round(v, 4).item() if key != "world" else v for key, v in row.items()})
+            print(pd.DataFrame([row]).round(4).to_string(header=False, index=False))
     table = pd.DataFrame(rows).groupby("world", sort=False).mean()
     table.loc["mean"] = table.mean()
     print(table.round(3).to_string())
