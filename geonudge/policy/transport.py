@@ -184,7 +184,7 @@ def _sampled_rows(masses: np.ndarray, atoms: int) -> np.ndarray:
     """One random row from each of many equal runs of the rows that have weight."""
     weighted = None if masses.all() else np.flatnonzero(masses)
     rows = len(masses) if weighted is None else len(weighted)
-    count = max(_ROWS_PER_ATOM * atoms, 4096, rows // 64)
+    count = max(_ROWS_PER_ATOM * atoms, 4096, rows // 32)
     if 4 * count > rows:
         count = min(rows, max(20_000 // atoms, 4))
     edges = np.arange(count + 1) * rows // count

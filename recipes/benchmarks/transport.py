@@ -102,13 +102,13 @@ def compiled_ott(costs: np.ndarray, weights: np.ndarray) -> Callable[[], np.ndar
 def timed(solver: Callable[[], np.ndarray], weights: np.ndarray) -> tuple[float, float]:
     """The best time of up to five runs, in seconds, and the L1 error of the column means."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 1:
+    while len(times) < 5 and sum(times) < 1.5:
         start = time.perf_counter()
         plan = solver()
         times.append(time.perf_counter() - start)
-    return min(times), float(
-        np.abs((1 / plan.sum(axis=1, dtype=float)) @ plan / len(plan) - weights).sum()
-    )
+        means = plan.sum(axis=0, dtype=float) / plan.sum(dtype=float)
+        del plan  # or the next run would pay for freeing it
+    return min(times), float(np.abs(means - weights).sum())
 
 
 def pot_seconds(costs: np.ndarray, weights: np.ndarray, count: int) -> float:
