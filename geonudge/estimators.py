@@ -215,9 +215,8 @@ class NudgePolicy(BaseEstimator):
             return None
         given, known = self.policy_covariates, self._columns.columns
         by_place = dict(enumerate(known)) | {name: name for name in known}
-        return [
-            str(by_place.get(name, name)) for name in ([given] if np.isscalar(given) else given)
-        ]
+        names = [given] if isinstance(given, str | int) else given
+        return [str(by_place.get(name, name)) for name in names]
 
 
 @one_thread()

@@ -32,7 +32,7 @@ class Head:
         inputs = network.standardise(inputs)
         network = train(
             network,
-            lambda net, rows: loss(net.head(net.hidden(inputs[rows])), rows),
+            lambda net, rows: loss(net.at(inputs, rows), rows),
             lesson.folds,
             Schedule.for_rows(len(inputs), 0.7),
             lesson.seed,

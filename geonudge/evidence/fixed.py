@@ -6,6 +6,7 @@ from geonudge.effects.interval import Interval
 from geonudge.errors import InputError
 from geonudge.evidence.stages import prepare
 from geonudge.evidence.trial import HeldOut, Trial
+from geonudge.nuisance.classified import classified_weight
 from geonudge.nuisance.folds import FOLDS
 from geonudge.nuisance.outcome import fit_outcome
 from geonudge.nuisance.sample import Sample
@@ -28,8 +29,11 @@ def fixed_effects(
     ]
     held_out, effects = HeldOut(sample, trials, len(sample)), []
     for nudge in nudges:
-        alpha = None if design.lumpy or design.ratio is None else design.ratio(state, nudge) - 1
         everyone = np.broadcast_to(nudge, sample.own.shape)
-        weighed = [t.weigh(everyone, None if alpha is None else alpha[t.held]) for t in trials]
+        if design.lumpy or design.ratio is None:
+            alpha = classified_weight(state, everyone, np.arange(len(state)))
+        else:
+            alpha = design.ratio(state, nudge) - 1
+        weighed = [trial.weigh(everyone, alpha[trial.held]) for trial in trials]
         effects.append(held_out.interval(held_out.score(weighed)))
     return effects, 1 - design.allows(state, nudges).mean(axis=1)

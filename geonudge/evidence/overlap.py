@@ -65,7 +65,7 @@ def overlap(
     treated: float,
     explained: Explained,
 ) -> tuple[dict[str, Any], list[str]]:
-    """The overlap figures, and the reasons why they cannot carry a plan that treats a share `treated`."""
+    """The overlap figures, and why they cannot carry a plan that treats a share `treated`."""
     held_out, state = rehearsal.held_out, rehearsal.state
     weights = 1 + held_out.alpha(score)
     figures: dict[str, Any] = {

@@ -25,7 +25,7 @@ class Sensitivity:
         return cls(estimate, float(np.sqrt(np.mean(residual**2) * np.mean(alpha**2))))
 
     def bounds(self, outcome_share: float, treatment_share: float) -> tuple[float, float]:
-        """The range of the truth, if a confounder explains these shares of the residual and of α."""
+        """The truth's range, if a confounder explains these shares of the residual and of α."""
         bias = self.scale * (outcome_share * treatment_share / (1 - treatment_share)) ** 0.5
         return self.estimate - bias, self.estimate + bias
 

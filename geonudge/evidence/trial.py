@@ -8,6 +8,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
 from geonudge.effects.interval import Interval, cluster_variance
+from geonudge.nuisance.classified import classified_weight
 from geonudge.nuisance.design import Design
 from geonudge.nuisance.folds import thinned
 from geonudge.nuisance.outcome import OutcomeModel
@@ -27,10 +28,10 @@ class Trial:
     """One outcome model, with the rows `held` out from it.
 
     α must make the held-out units stand for the nudged ones: for every smooth f, the mean of α·f
-    must equal the mean change of f under the plan. A first α may come from the ratio model. It is
-    then corrected by least squares, so that this holds for the outcome model's own hidden units
-    and for random features. With no first α this is the direct weight, which needs no density:
-    it serves steps, exact zeros, moves, projects and spillover.
+    must equal the mean change of f under the plan. A first α may come from the ratio model or a
+    classifier. It is then corrected by least squares, so that this holds for the outcome model's
+    own hidden units and for random features. With no first α this is the direct weight, which needs
+    no density: it serves moves, projects and spillover.
     """
 
     def __init__(
@@ -67,8 +68,11 @@ class Trial:
         """Δμ̂ (n,) under `nudges` (n, D), and α on the held rows.
 
         With `most`, only that many of the nudged units are computed, and stand for the others.
+        Without it, a lumpy treatment gets its `first` α from a classifier.
         """
         changed = np.flatnonzero(nudges.any(axis=1))
+        if first is None and most is None and self.design.lumpy and len(changed):
+            first = classified_weight(self.state, nudges, self.held)
         rows = changed[thinned(len(changed), most or len(changed))]
         gains, shift = np.zeros(len(nudges)), np.zeros(len(self._scale))
         for batch in np.array_split(rows, len(rows) // _BATCH + 1):

@@ -41,8 +41,8 @@ class Assignment:
         inputs = tensor(context, device)
         network = Network.new(inputs, [*WIDTHS, 2 * dose.shape[1]], 1, seed)
         inputs = network.standardise(inputs)
-        slopes = _ridge(inputs, tensor(dose, device), torch.from_numpy(folds == 0).to(device))
-        slopes = (slopes / network.scale[:, None]).cpu().numpy()
+        standard = _ridge(inputs, tensor(dose, device), torch.from_numpy(folds == 0).to(device))
+        slopes = (standard / network.scale[:, None]).cpu().numpy()
         left = dose - context @ slopes
         level, scale = left.mean(axis=0), left.std(axis=0) + 1e-6 * dose.std(axis=0)
         target = tensor((left - level) / scale, device)

@@ -52,7 +52,7 @@ class OutcomeModel:
             blend = (1 - self.share) * (self.centre + self.scale * standard)
         if self.learners:
             rows = _rows(state)
-            taught = [np.ravel(each.predict(rows)) if len(rows) else [] for each in self.learners]
+            taught = [np.ravel(each.predict(rows) if len(rows) else []) for each in self.learners]
             blend = blend + self.share * np.array(taught)
         return blend
 

@@ -1,4 +1,4 @@
-"""How often the 95% interval covers the truth on small made-up tables, and how often a gain is claimed.
+"""How often the 95% interval covers the truth on small made-up tables, and a gain is claimed.
 
     python recipes/benchmarks/coverage_tables.py [clear null fixed] [--worlds 200] [--rows 1500]
 
@@ -48,9 +48,10 @@ def main():
         effects, truths, reasons = zip(*(trial(part, w, given.rows) for w in worlds), strict=True)
         estimate, low, high, error = np.array([list(vars(each).values()) for each in effects]).T
         errors = (estimate - truths)[error > 0] / error[error > 0]
+        above, below = np.mean(low > truths), np.mean(high < truths)
         print(
-            f"{part}: {len(truths)} worlds; covered {np.mean((low <= truths) & (truths <= high)):.1%}"
-            f", too high {np.mean(low > truths):.1%}, too low {np.mean(high < truths):.1%}; "
+            f"{part}: {len(truths)} worlds; covered {1 - above - below:.1%}, "
+            f"too high {above:.1%}, too low {below:.1%}; "
             f"error in standard errors {errors.mean():+.2f} ± {errors.std():.2f}; "
             f"mean width {np.mean(high - low):.3f}"
         )
