@@ -52,7 +52,7 @@ def _ranked(values: np.ndarray, groups: np.ndarray, ranks: np.ndarray) -> np.nda
 def hopeful(units: Units, bounds: Bounds, gamma: float) -> np.ndarray:
     """True (n,) for rows that some plan could treat: they gain, or a floor may force them."""
     best = units.gains.max(axis=1)
-    floored = np.isfinite(bounds.table(bounds.low)).any(axis=1)
+    floored = np.isfinite(bounds.table(bounds.low)).max(axis=1)
     forced = floored[units.groups()] & (best > -np.inf) if floored.any() else False
     return (best > gamma * (1.0 if units.size is None else units.size)) | forced
 
@@ -149,7 +149,7 @@ class Gatherer:
 
 def measured(units: Units, bounds: Bounds) -> Units:
     """Checked `units`, without the areas and costs that no limit reads."""
-    _, by_area, by_money = bounds.table(bounds.limited).any(axis=0)
+    _, by_area, by_money = bounds.table(bounds.limited).max(axis=0)
     area, cost = units.area if by_area else None, units.cost if by_money else None
     units = Units(units.index, units.gains, units.size, area, cost, units.zone)
     check_units(units, bounds)

@@ -162,7 +162,7 @@ class Bounds:
         loads = units.loads()
         exact = [True, is_exact(loads[1]).all(), is_exact(np.append(loads[2], self.factors)).all()]
         margin = np.zeros(len(self.high))
-        self.table(margin)[:] = np.where(exact, 0, ROUNDING)
+        self.table(margin)[:] = np.where(np.array(exact), 0, ROUNDING)
         low, high = self.low * (1 + margin), self.high * (1 - margin)
         # A floor that equals the cap or the whole zone leaves no room for a margin.
         tight = low > np.minimum(high, supply)
@@ -179,8 +179,8 @@ class Bounds:
             if low[k] > self.high[k]:
                 raise self.conflict([k], [k])
             raise InputError(
-                f"No plan meets {self._name(k, 'floor')}: the units there that can be treated make "
-                f"only {supply[k]:,.10g}. Lower the floor, or make more of the zone eligible."
+                f"No plan meets {self._name(int(k), 'floor')}: the units there that can be treated "
+                f"make only {supply[k]:,.10g}. Lower the floor, or make more of the zone eligible."
             )
         atoms = len(self.factors)
         floors = self.table(low).clip(0)

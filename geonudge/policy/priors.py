@@ -36,7 +36,7 @@ class Atoms:
     @property
     def null(self) -> np.ndarray:
         """True (m,) for an atom that changes nothing. Its weight is a share left untreated."""
-        return ~self.values.any(axis=1)
+        return np.all(self.values == 0, axis=1)
 
 
 class Prior(ABC):

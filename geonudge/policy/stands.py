@@ -181,7 +181,7 @@ def _grow(
     `features` is (f, n). Each round merges many regions at once, and none grows past `most`.
     """
     regions, features = np.arange(len(areas)), features.astype(np.float32)
-    rounds = []
+    rounds: list[np.ndarray] = []
     while True:
         here, there = areas[first], areas[second]
         open_ = (first != second) & (np.minimum(here, there) < least) & (here + there <= most)

@@ -83,8 +83,8 @@ def solve(
     with _thread_pools().limit(limits=1, user_api="blas") if threaded else nullcontext():
         descent, passes = _descend(gains, masses, terms, matrix, beta, tol, max_iter or 5000)
     prices, residual = descent.prices, descent.point.residual
-    plan = partial(descent.matrix.plan, prices.copy(), beta)
-    return Solution(prices, residual <= tol, residual, passes, plan)
+    planner = partial(descent.matrix.plan, prices.copy(), beta)
+    return Solution(prices, residual <= tol, residual, passes, planner)
 
 
 @cache
