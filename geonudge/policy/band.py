@@ -61,7 +61,7 @@ def check_units(units: Units, bounds: Bounds) -> None:
     """Refuse narrowed `units` that lack what the limits measure."""
     table = bounds.table(bounds.limited)
     for name, values, limited in zip(
-        ("area", "cost"), (units.area, units.cost), table.any(axis=0)[1:], strict=True
+        ("area", "cost"), (units.area, units.cost), table.max(axis=0)[1:], strict=True
     ):
         if limited and values is None:
             raise InputError(f"The limits need each unit's {name}, and there is none. Give it.")
