@@ -1,0 +1,121 @@
+"""Table 2 of Marmarelis et al. (2024), scored against noise-free truth on fresh businesses.
+
+    python recipes/yelp_irs/table.py [--yelp FILE --irs FILE] [--trials 10] [--paper-grid]
+
+Each trial learns from half of the businesses and moves 1,000 of the others, under a normal prior
+of 1 degree. The paper's learners see coordinates and covariates, and choose among 1,000 nudges.
+geonudge runs study.yaml with that prior, so it also sees incomes, and has its usual 32 nudges.
+It needs xgboost (or xgboost-cpu). For the data, see shops.py.
+"""
+
+import tempfile
+
+import numpy as np
+import pandas as pd
+from shops import PLACE, Shops, arguments
+from sklearn.model_selection import GridSearchCV
+from xgboost import XGBRegressor
+
+import geonudge as gn
+from geonudge.data.locations import move
+from geonudge.nuisance.design import Design
+from geonudge.nuisance.folds import FOLDS
+from geonudge.nuisance.sample import Sample
+
+QUICK_GRID = {"max_depth": [4, 8], "n_estimators": [200], "learning_rate": [0.07]}
+PAPER_GRID = {"max_depth": range(3, 11), "n_estimators": range(4000, 20001, 4000)}
+DEGREE_M = 111_200
+
+
+def outcome_model(train, covariates, describe, grid):
+    """XGBoost on the covariates and `describe(lonlat)`, as a function of businesses and places."""
+
+    def columns(frame, lonlat):
+        return np.hstack([describe(lonlat), frame[covariates]])
+
+    search = GridSearchCV(XGBRegressor(learning_rate=0.01), grid, cv=5)
+    search.fit(columns(train, train[PLACE].to_numpy()), train["revenue"])
+    return lambda frame, lonlat: search.predict(columns(frame, lonlat))
+
+
+def ratios(train, fresh, covariates, nudges, kind):
+    """η (n, m) of the fresh businesses, with coordinates as two plain amounts."""
+    rows, columns = np.arange(len(train)), np.arange(len(covariates))
+    arrays = (train[names].to_numpy(float) for names in ("revenue", PLACE, covariates))
+    sample = Sample(*arrays, covariates, columns, rows[None], [*PLACE, "revenue"])
+    design = Design.fit(sample, nudges, rows % FOLDS, ratio=kind)
+    state = design.observe(fresh[PLACE].to_numpy(), fresh[covariates].to_numpy(float))
+    return np.column_stack([design.ratio(state, nudge) for nudge in nudges])
+
+
+def papers_learners(shops, train, fresh, nudges, grid):
+    """Each learner's mean true gain, and its share of moves to where no income is known."""
+    covariates, here = shops.study["covariates"], fresh[PLACE].to_numpy()
+    pairs = fresh.iloc[np.repeat(np.arange(len(fresh)), len(nudges))]
+    ends = (here[:, None] + nudges).reshape(-1, 2)
+
+    def gains(model):
+        return model(pairs, ends).reshape(len(fresh), -1) - model(fresh, here)[:, None]
+
+    model = outcome_model(train, covariates, lambda lonlat: lonlat, grid)
+    told = outcome_model(train, covariates, lambda at: np.hstack([at, shops.people(at)]), grid)
+    naive, residual = gains(model), fresh["revenue"].to_numpy() - model(fresh, here)
+    truth, lost = gains(shops.revenue), np.isnan(shops.people(ends)[:, 0]).reshape(naive.shape)
+
+    def robust(kind):
+        return naive + (ratios(train, fresh, covariates, nudges, kind) - 1) * residual[:, None]
+
+    learners = {
+        "Robust OT": robust("first_order"),
+        "Naive OT": naive,
+        "SMD OT": robust("score_matching"),
+        "Naive OT, told the incomes and kept to them": np.where(lost, -np.inf, gains(told)),
+        "Best possible": truth,
+    }
+    for name, believed in learners.items():
+        plan = gn.transport(believed, beta=0, allow_null=True).plan()
+        yield name, (plan * truth).sum() / len(fresh), (plan * lost).sum() / plan.sum()
+
+
+def geonudge_default(shops, train, fresh, seed):
+    east = DEGREE_M * np.cos(np.radians(train["latitude"].median()))
+    nudge = {"normal": [f"{east:.0f} m", f"{DEGREE_M} m"]}
+    study = shops.study | {"nudge": nudge, "budget": {}, "seed": seed}
+    with tempfile.TemporaryDirectory() as folder:
+        fitted = gn.run(study | {"table": train}, f"{folder}/fitted", progress=False)
+        later = study | {"table": fresh.drop(columns="revenue"), "outcome": {}}
+        maps = gn.plan(fitted, later, f"{folder}/fresh", progress=False).maps
+        steps = np.column_stack([maps["nudge_east"], maps["nudge_north"]])
+    here, moved = fresh[PLACE].to_numpy(), steps.any(axis=1)
+    ends = move(here, steps)
+    gain = (shops.revenue(fresh, ends) - shops.revenue(fresh, here)).mean()
+    return "geonudge", gain, np.isnan(shops.people(ends)[:, 0]).sum() / max(moved.sum(), 1)
+
+
+def table(shops, trials, size, grid):
+    """A row for each learner. Effects are in SDs of the observed revenue."""
+    rows = []
+    for seed in range(trials):
+        rng = np.random.default_rng(seed)
+        frame = shops.draw(rng).sample(frac=1, random_state=rng)
+        train, fresh = frame[: len(frame) // 2], frame[len(frame) // 2 :][:size]
+        found = list(papers_learners(shops, train, fresh, rng.normal(size=(size, 2)), grid))
+        found.insert(-1, geonudge_default(shops, train, fresh, seed))
+        rows += [(name, gain / frame["revenue"].std(), lost) for name, gain, lost in found]
+    runs = pd.DataFrame(rows, columns=["learner", "effect", "lost"]).groupby("learner", sort=False)
+    return runs.agg(effect=("effect", "mean"), error=("effect", "sem"), lost=("lost", "mean"))
+
+
+if __name__ == "__main__":
+    parser = arguments(__doc__)
+    parser.add_argument("--trials", type=int, default=10)
+    parser.add_argument("--size", type=int, default=1000, help="fresh businesses, and nudges")
+    parser.add_argument("--paper-grid", action="store_true", help="the paper's slow XGBoost search")
+    given = parser.parse_args()
+    shops = Shops(given.yelp, given.irs, given.gazetteer)
+    found = table(shops, given.trials, given.size, PAPER_GRID if given.paper_grid else QUICK_GRID)
+    kind = "Yelp businesses" if given.yelp else "New York food stores"
+    print(f"{len(shops.frame):,} {kind}, made-up revenue, {given.trials} trials\n")
+    print("| Learner | Effect (SE) | Moves to no known income |\n|---|---|---|")
+    for row in found.itertuples():
+        print(f"| {row.Index} | {row.effect:.2f} ({row.error:.2f}) | {row.lost:.1%} |")
