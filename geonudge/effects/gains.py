@@ -12,7 +12,7 @@ import torch
 
 from geonudge.effects.proposal import Factored, Proposal
 from geonudge.errors import InputError
-from geonudge.nuisance.cuts import Cuts
+from geonudge.nuisance.extras import Extras
 from geonudge.nuisance.network import Network, columns, tensor
 from geonudge.nuisance.outcome import OutcomeModel
 from geonudge.nuisance.state import State
@@ -32,7 +32,7 @@ class View:
 
     treatment: bool = True
     columns: np.ndarray | None = None
-    cuts: Cuts = field(default_factory=Cuts)
+    extras: Extras = field(default_factory=Extras)
 
     @classmethod
     def of(cls, treatment: bool, names: Sequence[str] | None, sources: Sequence[str]) -> "View":
@@ -49,8 +49,8 @@ class View:
     def __call__(self, state: State) -> tuple[np.ndarray, ...]:
         dose = state.dose if self.treatment else state.dose[:, :0]
         if self.columns is None:
-            return dose, state.usual, state.context, *self.cuts(state.context)
-        return dose, state.context[:, self.columns], *self.cuts.among(self.columns)(state.context)
+            return dose, state.usual, state.context, *self.extras(state.context)
+        return dose, state.context[:, self.columns], *self.extras.among(self.columns)(state.context)
 
 
 @dataclass(frozen=True)
@@ -138,7 +138,7 @@ class GainModel:
         blind = not view.treatment or view.columns is not None
         schedule = Schedule.for_rows(len(state), 0.7, noisy=blind)
         network = train(network, loss, np.full(len(state), -1), schedule, seed)
-        return cls(network, view, loadings, np.float32(centre), np.float32(scale))
+        return cls(network, view, loadings, centre.astype("f4"), scale.astype("f4"))
 
     def propose(self, state: State) -> Proposal:
         standard = self.network.predict(*self.view(state))[0]

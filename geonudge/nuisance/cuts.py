@@ -65,9 +65,9 @@ class Cuts:
         """`context`, followed by the indicators."""
         return np.hstack([context, *self(context)]) if len(self.columns) else context
 
-    def among(self, columns: np.ndarray | None) -> "Cuts":
-        """The cuts on these `columns`; all of them for None."""
-        kept = slice(None) if columns is None else np.isin(self.columns, columns)
+    def among(self, columns: np.ndarray) -> "Cuts":
+        """The cuts on these `columns`."""
+        kept = np.isin(self.columns, columns)
         return Cuts(self.columns[kept], self.values[kept])
 
     def __call__(self, context: np.ndarray) -> tuple[np.ndarray, ...]:

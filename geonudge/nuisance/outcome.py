@@ -9,6 +9,7 @@ import torch
 from scipy.ndimage import uniform_filter
 
 from geonudge.nuisance.cuts import Cuts
+from geonudge.nuisance.extras import Extras, Radius
 from geonudge.nuisance.folds import FOLDS, thinned
 from geonudge.nuisance.layout import REACH, Layout
 from geonudge.nuisance.network import Network, columns, tensor
@@ -18,6 +19,9 @@ from geonudge.nuisance.training import Schedule, train
 WIDTHS = (32, 32)
 MOST_TREE_ROWS = 20_000
 MOST_CUT_ROWS = 10_000
+FEWEST_FOR_RADIUS = 8
+# Rows whose noise is below this share of the outcome's SD are shrunk less, in proportion.
+USUAL_NOISE = 0.5
 MOST_LIKENESS = 0.9
 
 
@@ -28,7 +32,7 @@ class OutcomeModel:
     Attributes:
         network: predicts (outcome − `centre`) / `scale`; None if the user's learner stands alone.
         likeness: how alike neighbours' noise was found to be; 0 for rows.
-        cuts: thresholds that the networks get as further inputs.
+        extras: the networks' further inputs.
         learners: trees or the user's regressors. They only teach, and are not stored.
         share: the learners' weight in the prediction.
     """
@@ -37,12 +41,12 @@ class OutcomeModel:
     centre: float = 0.0
     scale: float = 1.0
     likeness: float = 0.0
-    cuts: Cuts = field(default_factory=Cuts)
+    extras: Extras = field(default_factory=Extras)
     learners: Sequence[Any] = field(default=(), metadata={"stored": False})
     share: float = field(default=0.0, metadata={"stored": False})
 
     def inputs(self, state: State) -> tuple[np.ndarray, ...]:
-        return *state.inputs, *self.cuts(state.context)
+        return *state.inputs, *self.extras(state.context)
 
     def members(self, state: State) -> np.ndarray:
         """Each member's prediction (members, n)."""
@@ -113,7 +117,7 @@ def fit_outcome(
     model = fit_networks(lesson, earlier)
     if earlier is None and not _first_trees(model, lesson)[1]:
         return model
-    if earlier is None or len(earlier.cuts.columns):
+    if earlier is None or len(earlier.extras.cuts.columns):
         model = _with_cuts(model, lesson)
     return _with_trees(model, lesson) if earlier is None or earlier.learners else model
 
@@ -122,19 +126,40 @@ def fit_networks(lesson: Lesson, earlier: OutcomeModel | None = None) -> Outcome
     """The networks alone."""
     if earlier is not None:
         return _trained(earlier.stored(), lesson, 0.7)
-    return _afresh(lesson, Cuts())
+    model = _afresh(lesson, Extras())
+    if lesson.layout is not None or lesson.state.context.shape[1] < FEWEST_FOR_RADIUS:
+        return model
+    radius = Radius.of(lesson.state.context)
+    distance, residuals = radius(lesson.state.context)[:, 0], _residuals(model, lesson)
+    products = (distance - distance.mean()) * (residuals - residuals.mean())
+    if abs(products.sum()) <= 4 * np.linalg.norm(products):
+        return model
+    return _better(model, Extras(radius=radius), lesson)
 
 
-def _afresh(lesson: Lesson, cuts: Cuts) -> OutcomeModel:
+def _better(model: OutcomeModel, extras: Extras, lesson: Lesson) -> OutcomeModel:
+    """Fresh networks with `extras` if they have the lower loss on fold 0, or else `model`."""
+    held = lesson.take(lesson.folds == 0)
+    return min(
+        (model, _afresh(lesson, extras)),
+        key=lambda each: np.square(held.outcome - each.member(0)(held.state)).sum(),
+    )
+
+
+def _residuals(model: OutcomeModel, lesson: Lesson) -> np.ndarray:
+    return lesson.outcome - model.out_of_fold(lesson.state, lesson.folds)
+
+
+def _afresh(lesson: Lesson, extras: Extras) -> OutcomeModel:
     centre, scale = float(lesson.outcome.mean()), float(lesson.outcome.std()) or 1.0
-    model = OutcomeModel(None, centre, scale, cuts=cuts)
+    model = OutcomeModel(None, centre, scale, extras=extras)
     inputs = columns(model.inputs(lesson.state), lesson.device)
     model = replace(model, network=Network.new(inputs, [*WIDTHS, 1], FOLDS, lesson.seed))
     if lesson.layout is None:
         return _trained(model, lesson, 1.0)
     model = _trained(model, lesson, 0.3)
-    residuals = lesson.outcome - model.out_of_fold(lesson.state, lesson.folds)
-    return _trained(replace(model, likeness=_likeness(residuals, lesson.layout)), lesson, 0.7)
+    likeness = _likeness(_residuals(model, lesson), lesson.layout)
+    return _trained(replace(model, likeness=likeness), lesson, 0.7)
 
 
 def _trained(model: OutcomeModel, lesson: Lesson, effort: float) -> OutcomeModel:
@@ -142,6 +167,11 @@ def _trained(model: OutcomeModel, lesson: Lesson, effort: float) -> OutcomeModel
     inputs = model.network.standardise(columns(model.inputs(lesson.state), lesson.device))
     target = tensor((lesson.outcome - model.centre) / model.scale, lesson.device)
     schedule = Schedule.for_rows(len(target), effort)
+    if lesson.layout is None:
+        noise = float(np.clip(_residuals(model, lesson).std() / model.scale / USUAL_NOISE, 0.2, 1))
+        schedule = replace(
+            schedule, sparsity=noise * schedule.sparsity, decay=noise * schedule.decay
+        )
 
     def errors(net: Network, rows: torch.Tensor) -> torch.Tensor:
         return net.at(inputs, rows)[..., 0] - target[rows]
@@ -181,13 +211,10 @@ def _likeness(residuals: np.ndarray, layout: Layout) -> float:
 
 def _with_cuts(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
     """Networks that are given the trees' thresholds, if that lowers the loss on fold 0."""
-    rows, held = np.flatnonzero(lesson.folds != 0), lesson.take(lesson.folds == 0)
+    rows = np.flatnonzero(lesson.folds != 0)
     some = lesson.take(rows[thinned(len(rows), MOST_CUT_ROWS)])
     cuts = Cuts.find(some.state.dose, some.state.context, some.outcome, lesson.seed)
-    return min(
-        [model, _afresh(lesson, cuts)] if len(cuts.columns) else [model],
-        key=lambda each: np.square(held.outcome - each.member(0)(held.state)).sum(),
-    )
+    return _better(model, replace(model.extras, cuts=cuts), lesson) if len(cuts.columns) else model
 
 
 def _with_trees(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:

@@ -62,10 +62,10 @@ def fit_rule(
     """The rule of `settings.method`. `everyone` may hold units whose outcomes are held out."""
     design, model = nuisances.design, nuisances.model
     moves = isinstance(design.space, Ground)
-    view = replace(settings.view, cuts=model.cuts)
+    view = replace(settings.view, extras=model.extras)
     pupils = everyone.take(thinned(len(everyone), _most_units(menu)))
     last = earlier.gains if isinstance(earlier, MeanRule | Bottleneck) else earlier
-    start = last if isinstance(last, GainModel) and last.view.cuts is view.cuts else None
+    start = last if isinstance(last, GainModel) and last.view.extras is view.extras else None
 
     def taught(targets: Targets) -> GainModel:
         lesson = nuisances.lesson
