@@ -109,7 +109,7 @@ def open_places(study: Study, reader: RowReader, encoding: dict[str, Any] | None
     )
     places = Places(tuple(surroundings), eligible, exclude)
     if not places.outlines_land:
-        reader.sources.notes.append(
+        reader.table.notes.append(
             "No layer shows where the land ends, so moves are kept close to other points, and a "
             "few may still end just offshore. Add polygons of the land under `eligible`."
         )

@@ -8,6 +8,7 @@ import numpy as np
 
 from geonudge.effects.proposal import Proposal, Rule
 from geonudge.effects.spillover import neighbours_mean
+from geonudge.evidence.matching import Matches
 from geonudge.evidence.stages import Fitted
 from geonudge.evidence.trial import HeldOut, Score, Trial
 from geonudge.nuisance.ratio import MOST_RATIO
@@ -53,6 +54,7 @@ class Rehearsal:
             for stage in fitted.stages
         ]
         self.held_out = HeldOut(sample, self.trials, int(terms.eligible.sum()))
+        self.matches = Matches.where_needed(self.trials)
 
     def offer(self, rule: Rule) -> Offer:
         """What `rule` offers the sample."""
@@ -88,6 +90,8 @@ class Rehearsal:
     ) -> Score:
         """The held-out score of each stage's nudges (n, d). See `Trial.weigh`."""
         alphas = [first.alpha for first in firsts] if firsts else [None] * len(plans)
+        if self.matches:
+            alphas = [each.alpha(plan) for each, plan in zip(self.matches, plans, strict=True)]
         return self.held_out.score(
             [
                 trial.weigh(self._with_neighbours(nudges), alpha, most)

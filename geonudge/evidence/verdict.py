@@ -80,6 +80,12 @@ def assess(
     sensitivity = Sensitivity.of(found.effect.estimate, held_out.residual[held_out.rows], alpha)
     found.evidence["sensitivity"] = sensitivity.figures(explained)
     _check_spillover(found, rehearsal, sign)
+    if rehearsal.matches:
+        found.notes.append(
+            "Place matters in ways that the models miss: like points near one another share their "
+            "errors. The interval is wider for it, and the estimate may still be too hopeful. "
+            "Add `surroundings` that tell neighbourhoods apart."
+        )
     if supported:
         rivals = Rivals(rehearsal, sign)
         price = terms.area if limits.money is None else terms.cost
@@ -98,8 +104,8 @@ def _check_gain(found: Assessment, gain: Interval, treated: float, supported: fl
     if figures["consumed_by"] is not None and figures["variance_left"] < LITTLE_VARIANCE:
         found.notes.append(
             f"The covariates leave only {figures['variance_left']:.1%} of the treatment's "
-            f"variance; {figures['consumed_by']!r} takes the most. If it measures the treatment itself, "
-            "remove it."
+            f"variance; {figures['consumed_by']!r} takes the most. If it measures the treatment "
+            "itself, remove it."
         )
     if not supported:
         reason = (

@@ -10,13 +10,12 @@ in kilometres; 111 is a degree. The best possible gain is the exact program's on
 under the same caps, over all destinations that have a ZIP income and a store within `EMPTY_M`.
 `--points` copies the stores, scattered by 100 m, and measures time and memory instead.
 
-It needs GEONUDGE_DATA to hold the catalog's ny_food_stores, irs_ny_2016, nyc_zips, zip_gazetteer
-and new_york_boroughs, and only geonudge's own dependencies.
+It needs the catalog's ny_food_stores in the folder that GEONUDGE_DATA names, fetches the other
+layers, and uses only geonudge's own dependencies.
 """
 
 import argparse
 import itertools
-import os
 import resource
 import subprocess
 import sys
@@ -32,6 +31,7 @@ import yaml
 from scipy.spatial import KDTree
 
 import geonudge as gn
+from geonudge.data.catalog import fetch, read_catalog
 from geonudge.data.publishers import READERS
 
 CATALOG = Path(__file__).resolve().parents[2] / "data_catalog.yaml"
@@ -75,7 +75,7 @@ REVENUES = {
 
 
 def source(name):
-    return Path(os.environ["GEONUDGE_DATA"]) / yaml.safe_load(CATALOG.read_text())[name]["path"]
+    return fetch(read_catalog(CATALOG)[name], CATALOG.parent)
 
 
 def metres(lonlat):

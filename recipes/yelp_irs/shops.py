@@ -7,7 +7,6 @@ from the catalog. Their licence codes stand in for categories, and their reviews
 """
 
 import argparse
-import os
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ import pandas as pd
 import yaml
 
 import geonudge as gn
+from geonudge.data.catalog import fetch, read_catalog
 from geonudge.data.publishers import read_yelp
 from geonudge.data.rows import open_rows
 from geonudge.data.tags import encode_tags, fit_tags
@@ -65,7 +65,8 @@ class Shops:
         return self.frame.assign(revenue=self.revenue(self.frame, self.frame[PLACE].values, noise))
 
     def _food_stores(self):
-        path = Path(os.environ["GEONUDGE_DATA"]) / "points-ny-food-stores/retail_food_stores.csv.gz"
+        catalog = Path(self.study["catalog"])
+        path = fetch(read_catalog(catalog)["ny_food_stores"], catalog.parent)
         stores, rng = pd.read_csv(path), np.random.default_rng(0)
         return pd.DataFrame(
             {

@@ -48,8 +48,13 @@ def ratios(train, fresh, covariates, nudges, kind):
     return np.column_stack([design.ratio(state, nudge) for nudge in nudges])
 
 
+def best_gain(truth):
+    """The mean gain of the exact program on the true gains (n, m)."""
+    return (gn.transport(truth, beta=0, allow_null=True).plan() * truth).sum() / len(truth)
+
+
 def papers_learners(shops, train, fresh, nudges, grid):
-    """Each learner's mean true gain, and its share of moves to where no income is known."""
+    """Each learner's true gain, the best possible, and its share of moves to no known income."""
     covariates, here = shops.study["covariates"], fresh[PLACE].to_numpy()
     pairs = fresh.iloc[np.repeat(np.arange(len(fresh)), len(nudges))]
     ends = (here[:, None] + nudges).reshape(-1, 2)
@@ -70,16 +75,16 @@ def papers_learners(shops, train, fresh, nudges, grid):
         "Naive OT": naive,
         "SMD OT": robust("score_matching"),
         "Naive OT, told the incomes and kept to them": np.where(lost, -np.inf, gains(told)),
-        "Best possible": truth,
     }
+    best = best_gain(truth)
     for name, believed in learners.items():
         plan = gn.transport(believed, beta=0, allow_null=True).plan()
-        yield name, (plan * truth).sum() / len(fresh), (plan * lost).sum() / plan.sum()
+        yield name, (plan * truth).sum() / len(fresh), best, (plan * lost).sum() / plan.sum()
 
 
 def geonudge_default(shops, train, fresh, seed):
-    east = DEGREE_M * np.cos(np.radians(train["latitude"].median()))
-    nudge = {"normal": [f"{east:.0f} m", f"{DEGREE_M} m"]}
+    east = round(DEGREE_M * np.cos(np.radians(train["latitude"].median())))
+    nudge = {"normal": [f"{east} m", f"{DEGREE_M} m"]}
     study = shops.study | {"nudge": nudge, "budget": {}, "seed": seed}
     with tempfile.TemporaryDirectory() as folder:
         fitted = gn.run(study | {"table": train}, f"{folder}/fitted", progress=False)
@@ -87,9 +92,13 @@ def geonudge_default(shops, train, fresh, seed):
         maps = gn.plan(fitted, later, f"{folder}/fresh", progress=False).maps
         steps = np.column_stack([maps["nudge_east"], maps["nudge_north"]])
     here, moved = fresh[PLACE].to_numpy(), steps.any(axis=1)
-    ends = move(here, steps)
-    gain = (shops.revenue(fresh, ends) - shops.revenue(fresh, here)).mean()
-    return "geonudge", gain, np.isnan(shops.people(ends)[:, 0]).sum() / max(moved.sum(), 1)
+    atoms = gn.priors.Normal([east, DEGREE_M]).atoms(2, seed).values
+    gain, *truth = (
+        shops.revenue(fresh, move(here, step)) - shops.revenue(fresh, here)
+        for step in [steps, *atoms]
+    )
+    lost = np.isnan(shops.people(move(here, steps))[:, 0]).sum() / max(moved.sum(), 1)
+    return "geonudge", gain.mean(), best_gain(np.column_stack(truth)), lost
 
 
 def table(shops, trials, size, grid):
@@ -100,10 +109,12 @@ def table(shops, trials, size, grid):
         frame = shops.draw(rng).sample(frac=1, random_state=rng)
         train, fresh = frame[: len(frame) // 2], frame[len(frame) // 2 :][:size]
         found = list(papers_learners(shops, train, fresh, rng.normal(size=(size, 2)), grid))
-        found.insert(-1, geonudge_default(shops, train, fresh, seed))
-        rows += [(name, gain / frame["revenue"].std(), lost) for name, gain, lost in found]
-    runs = pd.DataFrame(rows, columns=["learner", "effect", "lost"]).groupby("learner", sort=False)
-    return runs.agg(effect=("effect", "mean"), error=("effect", "sem"), lost=("lost", "mean"))
+        found.append(geonudge_default(shops, train, fresh, seed))
+        spread = frame["revenue"].std()
+        rows += [(name, gain / spread, best / spread, lost) for name, gain, best, lost in found]
+    runs = pd.DataFrame(rows, columns=["learner", "effect", "best", "lost"])
+    runs = runs.groupby("learner", sort=False)
+    return runs.mean().assign(error=runs["effect"].sem())
 
 
 if __name__ == "__main__":
@@ -116,6 +127,8 @@ if __name__ == "__main__":
     found = table(shops, given.trials, given.size, PAPER_GRID if given.paper_grid else QUICK_GRID)
     kind = "Yelp businesses" if given.yelp else "New York food stores"
     print(f"{len(shops.frame):,} {kind}, made-up revenue, {given.trials} trials\n")
-    print("| Learner | Effect (SE) | Moves to no known income |\n|---|---|---|")
+    print("| Learner | Effect (SE) | Best with its nudges | Moves to no known income |")
+    print("|---|---|---|---|")
     for row in found.itertuples():
-        print(f"| {row.Index} | {row.effect:.2f} ({row.error:.2f}) | {row.lost:.1%} |")
+        effect = f"{row.effect:.2f} ({row.error:.2f})"
+        print(f"| {row.Index} | {effect} | {row.best:.2f} | {row.lost:.1%} |")
