@@ -17,7 +17,7 @@ WIDTHS = (16, 16)
 # The spread at one context differs from the overall one by a factor of e^±1.2 at most.
 MOST_LOG_SPREAD = 1.2
 LEAST_CHANCE = 1e-3
-CUTS_EACH, MOST_CUT_ROWS = 10, 4000
+CUTS_EACH, MOST_CUT_ROWS = 10, 3000
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Cuts:
             return cls()
         table = np.hstack([context, dose])
         trees = GradientBoostingRegressor(
-            n_estimators=40,
+            n_estimators=most + 8,
             learning_rate=0.25,
             max_depth=4,
             min_samples_leaf=20,

@@ -23,13 +23,13 @@ import geonudge as gn
 
 MIXINGS = {"paper": 1.0, "overlap": 60**-0.5}
 SD, OTHER_SDS = 0.5, (0.25, 0.75, 1.0)
-# The learners choose among fewer nudges than the paper's 1,024, which the best possible plan has.
-ATOMS, BEST_ATOMS = 128, 1024
+# The learners choose among fewer nudges than the paper's 1,024. The best plan is found for both.
+ATOMS, FINE_ATOMS = 128, 1024
 OURS, ALGORITHM = "geonudge's default", "Robust OT"
 
 
-def best_possible(fresh):
-    gains = fresh.gains(gn.priors.Normal(SD, count=BEST_ATOMS).atoms(TREATMENTS).values)
+def best_possible(fresh, atoms, seed):
+    gains = fresh.gains(gn.priors.Normal(SD, count=atoms).atoms(TREATMENTS, seed).values)
     return (gn.transport(gains, None, beta=0, allow_null=True).plan() * gains).sum(axis=1).mean()
 
 
@@ -52,7 +52,11 @@ def trial(expression, variant, seed):
     plans = [(name, SD, plan) for name, plan in nudges.items()]
     if variant == "paper":
         plans += [(ALGORITHM, sd, ablations.transport(True, sd / SD)) for sd in OTHER_SDS]
-    shared = {"variant": variant, "seed": seed, "best": best_possible(fresh), "verdict": verdict}
+    shared = {"variant": variant, "seed": seed, "verdict": verdict}
+    shared |= {
+        "best": best_possible(fresh, ATOMS, seed),
+        "finest": best_possible(fresh, FINE_ATOMS, seed),
+    }
     records = [
         shared | {"learner": name, "sd": sd, "effect": fresh.effect(plan).mean()}
         for name, sd, plan in plans
@@ -67,11 +71,12 @@ def table(trials, source):
         lines += [
             f"\nVariant `{variant}`: best possible {ours.best.mean():.2f} ({ours.best.sem():.2f}); "
             f"the default is supported in {(ours.verdict == 'supported').sum()} seeds.\n",
-            "| Learner | Effect (standard error) | Share of the seed's best |\n|---|---|---|",
+            f"| Learner | Effect (standard error) | Share of best | With {FINE_ATOMS:,} nudges |",
+            "|---|---|---|---|",
         ]
         lines += [
             f"| {name} | {each.effect.mean():.2f} ({each.effect.sem():.2f}) "
-            f"| {(each.effect / each.best).mean():.3f} |"
+            f"| {(each.effect / each.best).mean():.3f} | {(each.effect / each.finest).mean():.3f} |"
             for name, each in rows.groupby("learner", sort=False)
         ]
     return "\n".join(lines) + "\n"

@@ -21,7 +21,7 @@ def stand_in(units=9659, genes=4000, tissues=33):
 
 
 def read(path):
-    """A matrix (units, genes) from a .npy file, or from a CSV file whose first column is a label."""
+    """A matrix (units, genes) from a .npy file, or a CSV file whose first column is a label."""
     return np.load(path) if path.suffix == ".npy" else pd.read_csv(path, index_col=0).to_numpy()
 
 
