@@ -47,15 +47,15 @@ def evaluate(
         assert survey.witness is not None
         terms, drawn = _spread_out(model, survey.witness.terms, survey.witness.drawn)
         present = int(terms.eligible.sum())
-        if plan is None or present >= min(FEWEST_UNITS, eligible):
+        if present >= min(FEWEST_UNITS, eligible):
             rehearsal = Rehearsal(model.fitted, sample, menu, terms)
-            if factor := present / eligible * _concentration(rehearsal, survey, plan) or not plan:
-                boost = _boost(capacity * factor, min(1 / factor, present), rehearsal)
+            if factor := present / eligible * _concentration(rehearsal, survey, plan):
+                boost = _boost(capacity * factor, 1 / factor, rehearsal)
                 scaled = limits.scaled(factor * boost, _zone_shares(terms, survey) * boost)
                 return _assess(rehearsal, scaled, sign, drawn, boost), "held_out"
     terms = replace(Terms.open(len(sample)), area=model.origin.area)
     rehearsal, factor = Rehearsal(model.fitted, sample, menu, terms), len(sample) / eligible
-    boost = _boost(capacity * factor, len(sample), rehearsal)
+    boost = _boost(capacity * factor, np.inf, rehearsal)
     alike = Limits(count=capacity, atom_counts=limits.atom_counts).scaled(factor * boost)
     return _assess(rehearsal, alike, sign, None, boost), "inherited"
 

@@ -22,10 +22,9 @@ _PLAN_KEYS = (
 def fit_key(study: Study, data: Rows | list[Scene]) -> str:
     """It leaves out the budget and masks, so a run with new ones keeps its models."""
     settings = study.model_dump(mode="json", exclude=set(_PLAN_KEYS))
-    if isinstance(data, Rows):
-        read = [data.encoding, data.layers]
-    else:
-        read = [data[0].encoding, cell_side(study, data[0])]
+    read = (
+        data.encoding if isinstance(data, Rows) else (data[0].encoding, cell_side(study, data[0]))
+    )
     return _digest(training_inputs(data), settings, read, _catalog(study))
 
 

@@ -13,9 +13,9 @@ from geonudge.study import Study
 
 def menu_of(study: Study, sample: Sample, method: str, seed: int) -> Menu:
     """The nudges of `study`, for the treatments of `sample`. With none, it is a yes/no study."""
-    prior, bounds = Choices([1]), None
+    prior, bounds, names = Choices([1]), None, sample.names[:-1]
     if study.nudge is not None:
-        prior, limits = (ask(sample.names[:-1]) for ask in (study.nudge.prior, study.nudge.limits))
+        prior, limits = study.nudge.prior(names), study.nudge.limits(names)
         bounds = limits if np.isfinite(limits).any() else None
     terms = {"bounds": bounds, "gamma": study.gamma, "beta": study.beta, "seed": seed}
     return Menu.of(prior, sample, method, **terms)

@@ -175,7 +175,8 @@ class _Census:
 
         Cells are added while gaps in the other layers leave the sample short.
         """
-        totals, parts, used, got = self.counts.cumsum(), [], 0, 0
+        parts: list[dict[str, Any]] = []
+        totals, used, got = self.counts.cumsum(), 0, 0
         while used < len(totals) and got < 0.7 * most:
             spent = totals[used - 1] if used else 0
             wanted = most * min(spent / max(got, 1), 8 * spent / most) if used else most

@@ -89,7 +89,7 @@ class StandSums:
             used, holds = self._used(choice, limits), True
             for name, caps in limits.zone_caps.items():
                 excess = self._by_zone(used[name], len(caps)) - np.asarray(caps) * (1 + 1e-9)
-                for zone in np.flatnonzero(excess > 0):
+                for zone in np.flatnonzero(excess > 0).tolist():
                     holds = False
                     self._withdraw(units, choice, zone, used[name], excess[zone])
             for name, least in limits.zone_floors.items():
@@ -112,7 +112,7 @@ class StandSums:
         order = np.argsort(self.sums[:, 1].max(axis=1), kind="stable")
         zone[self.keys[order, 0]] = self.keys[order, 1]
         return Units(
-            np.arange(stands), np.float32(gains), size.clip(1).astype(int), area, cost, zone
+            np.arange(stands), gains.astype("f4"), size.clip(1).astype(int), area, cost, zone
         )
 
     def _used(self, choice: np.ndarray, limits: Limits) -> dict[str, np.ndarray]:
