@@ -28,8 +28,7 @@ def trial(part, world, size):
     fresh = gn.synthetic.table(20_000, COVARIATES, treatments, seed=1, **keys)
     if part == "fixed":
         nudge = np.array([0.5, -0.25])[:treatments]
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            effect = gn.nudge_effect(rows.Y, rows.T, X=rows.X, nudge=nudge, seed=world)
+        effect = gn.nudge_effect(rows.Y, rows.T, X=rows.X, nudge=nudge, seed=world)
         return effect, fresh.effect(nudge).mean(), None
     policy = gn.NudgePolicy(gn.priors.Normal(0.5, count=8), seed=world)
     policy.fit(rows.Y, rows.T, X=rows.X)
@@ -43,6 +42,7 @@ def main():
     parser.add_argument("--first-world", type=int, default=0)
     parser.add_argument("--rows", type=int, default=1500)
     given = parser.parse_args()
+    warnings.simplefilter("ignore", UserWarning)  # null worlds warn that a plan is a guess
     for part in given.parts:
         worlds = range(given.first_world, given.first_world + given.worlds)
         effects, truths, reasons = zip(*(trial(part, w, given.rows) for w in worlds), strict=True)
