@@ -38,7 +38,7 @@ from geonudge.outputs.survey import Maps, survey
 from geonudge.outputs.verdict import headline, main_figures
 
 _SIDE = 900
-_MOST_ARROWS = 1500
+_MOST_ARROWS = 300
 _MOST_DOTS = 50_000
 _MOST_NUDGES = 4
 _STYLE: Any = {
@@ -162,22 +162,29 @@ def _draw_arrows(axes: Axes, cells: Cells, moves: pd.DataFrame) -> None:
     axes.scatter(*ground_xy(cells.grid, dots), s=2, color="#b6bdc4", linewidths=0)
     lines = moves.geometry.to_crs(cells.grid.crs).to_numpy()
     start, end = (np.array(ground_xy(cells.grid, shapely.get_point(lines, i))) for i in (0, 1))
+    box = None
     if len(moves):
         true_length: Any = {"angles": "xy", "scale_units": "xy", "scale": 1}
         axes.quiver(*start, *(end - start), color=PROJECT_COLOUR, width=0.003, **true_length)
+        # Over a whole state, moves within one city would be too short to see.
+        tips = np.hstack([start, end])
+        half = 0.6 * np.ptp(tips, axis=1).max()
+        box = (tips.min(axis=1) + tips.max(axis=1))[:, None] / 2 + [-half, half]
     axes.set_aspect("equal")
     cut = len(moves) == _MOST_ARROWS
-    _finish_map(axes, cells.grid, f"The first {_MOST_ARROWS:,} moves" if cut else "Moves")
+    _finish_map(axes, cells.grid, f"The first {_MOST_ARROWS:,} moves" if cut else "Moves", box)
 
 
-def _finish_map(axes: Axes, grid: Grid, title: str) -> None:
+def _finish_map(axes: Axes, grid: Grid, title: str, box: np.ndarray | None = None) -> None:
+    """`box` (2, 2) holds the limits of x and of y, if not the whole grid's."""
     height, width = ground_extent(grid)
-    metres = float(f"{width / 5:.1g}")
+    across, up = ((0, width), (-height, 0)) if box is None else box
+    metres = float(f"{(across[1] - across[0]) / 5:.1g}")
     label = f"{number(metres / 1000)} km" if metres >= 1000 else f"{number(metres)} m"
     bar = AnchoredSizeBar(axes.transData, metres, label, "lower left", pad=0.3, sep=3, color=INK)
     bar.patch.set(alpha=0.85, edgecolor="none")
     axes.add_artist(bar)
-    axes.set(xlim=(0, width), ylim=(-height, 0), title=textwrap.fill(title, 44), anchor="N")
+    axes.set(xlim=across, ylim=up, title=textwrap.fill(title, 44), anchor="N")
     axes.set_axis_off()
 
 
