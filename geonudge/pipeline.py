@@ -81,7 +81,7 @@ def plan(
 
     Nothing is trained, and `study` needs no outcome. The other arguments are as for `run`.
     """
-    earlier = fitted if isinstance(fitted, result.Result) else result.open(os.fspath(fitted))
+    earlier = result.open(fitted.path if isinstance(fitted, result.Result) else os.fspath(fitted))
     if Claim(os.fspath(out)).is_at(earlier.path):
         raise InputError(
             f"{out} holds the fitted run, whose plan would be lost. Give another --out."

@@ -74,7 +74,8 @@ def assess(
     found.evidence["overlap"], reasons = overlap(rehearsal, whole, firsts, treated, explained)
     found.reasons += reasons
     supported = decisions[0].offer.allowed.any(axis=0).sum() / max(terms.eligible.sum(), 1)
-    _check_gain(found, gain, treated, supported)
+    helpful = bool(treated or (decisions[0].offer.units(terms).gains > 0).any())
+    _check_gain(found, gain, treated, supported, helpful)
 
     alpha = score.weights[held_out.rows] * len(held_out.rows)
     sensitivity = Sensitivity.of(found.effect.estimate, held_out.residual[held_out.rows], alpha)
@@ -99,7 +100,9 @@ def assess(
     return found
 
 
-def _check_gain(found: Assessment, gain: Interval, treated: float, supported: float) -> None:
+def _check_gain(
+    found: Assessment, gain: Interval, treated: float, supported: float, helpful: bool
+) -> None:
     figures, effect = found.evidence["overlap"], found.effect
     if figures["consumed_by"] is not None and figures["variance_left"] < LITTLE_VARIANCE:
         found.notes.append(
@@ -112,9 +115,12 @@ def _check_gain(found: Assessment, gain: Interval, treated: float, supported: fl
             "No eligible unit has a nudge that the data support and the bounds allow. "
             "Try smaller nudges, and check the bounds and masks."
         )
+    elif not helpful:
+        reason = "The held-out plan treats nothing: no nudge is predicted to help."
     elif not treated:
         reason = (
-            "The held-out plan treats nothing: no nudge is predicted to help within the limits."
+            "The limits leave no room to treat anything, so there is no plan to test. Raise the "
+            "budget or the zones' caps, or lower any `projects.min_area` or `gamma`."
         )
     elif gain.low <= 0:
         reason = (

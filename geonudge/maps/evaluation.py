@@ -17,6 +17,8 @@ from geonudge.policy.offers import Menu, Terms
 
 # A rehearsal treats at least this many units, and this many projects, if the map does.
 FEWEST_TREATED, FEWEST_PROJECTS = 200, 20
+# Fewer treated units than this in the survey's sample say little of the map's count.
+_FEWEST_COUNTED = 30
 
 
 def same_layers(model: Model, survey: Survey) -> bool:
@@ -49,12 +51,17 @@ def evaluate(
         present = int(terms.eligible.sum())
         if present >= min(FEWEST_UNITS, eligible):
             rehearsal = Rehearsal(model.fitted, sample, menu, terms)
-            if factor := present / eligible * _concentration(rehearsal, survey, plan):
+            concentration = _concentration(rehearsal, survey, plan)
+            if factor := present / eligible * concentration:
                 boost = _boost(capacity * factor, 1 / factor, rehearsal)
                 scaled = limits.scaled(factor * boost, _zone_shares(terms, survey) * boost)
-                return _assess(rehearsal, scaled, sign, drawn, boost), "held_out"
+                found = _assess(rehearsal, scaled, sign, drawn, boost)
+                found.notes += _uneven(concentration)
+                return found, "held_out"
     terms = replace(Terms.open(len(sample)), area=model.origin.area)
     rehearsal, factor = Rehearsal(model.fitted, sample, menu, terms), len(sample) / eligible
+    # Zones' caps and dear nudges can keep the map far below what its budget leaves room for.
+    capacity = min(capacity, max(_chosen(survey, plan), _FEWEST_COUNTED) / survey.share)
     boost = _boost(capacity * factor, np.inf, rehearsal)
     alike = Limits(count=capacity, atom_counts=limits.atom_counts).scaled(factor * boost)
     return _assess(rehearsal, alike, sign, None, boost), "inherited"
@@ -79,6 +86,13 @@ def _capacity(limits: Limits, survey: Survey) -> float:
     return min(shares) * survey.totals[0]
 
 
+def _chosen(survey: Survey, plan: Plan | None) -> int:
+    """How many units of the survey's sample are worth treating at the map's prices."""
+    if plan is None or survey.units is None:
+        return 0
+    return int(np.count_nonzero(plan.prices.choose(survey.units) >= 0))
+
+
 def _boost(treated: float, most: float, rehearsal: Rehearsal) -> float:
     """By how much to enlarge a budget whose part in the sample would buy next to nothing.
 
@@ -98,13 +112,23 @@ def _concentration(rehearsal: Rehearsal, survey: Survey, plan: Plan | None) -> f
     """How much more of the map's treatment falls on a unit with an outcome than on any unit."""
     terms, share = rehearsal.terms, rehearsal.sample.share
     present = terms.eligible.sum()
-    if plan is None or survey.units is None or present > 0.9 * (share or 1) * survey.totals[0]:
+    if plan is None or present > 0.9 * (share or 1) * survey.totals[0]:
         return 1.0
-    anywhere = np.count_nonzero(plan.prices.choose(survey.units) >= 0)
-    if anywhere < 30:
+    if (anywhere := _chosen(survey, plan)) < _FEWEST_COUNTED:
         return 1.0
     here = plan.prices.choose(rehearsal.offer(rehearsal.fitted.rule).units(terms)) >= 0
     return float(here.sum() / present * survey.totals[0] * survey.share / anywhere)
+
+
+def _uneven(concentration: float) -> list[str]:
+    """A warning against taking the tested effect for that of the whole map."""
+    if 2 / 3 < concentration < 3 / 2:
+        return []
+    return [
+        "The effect is an average over the units that have an outcome, and the plan treats those "
+        f"{concentration:.2g} times as often as eligible units at large. It is not the average "
+        "over the whole map: the models' own figure for that is `effect_predicted` in summary.json."
+    ]
 
 
 def _zone_shares(terms: Terms, survey: Survey) -> np.ndarray:

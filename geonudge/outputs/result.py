@@ -26,11 +26,12 @@ class Result:
 
     path: str
     summary: dict[str, Any]
+    _written: bytes
 
     @cached_property
     def maps(self) -> xr.Dataset:
         """The lazy variables of plan.zarr, on ``(y, x)`` or ``(unit,)``."""
-        return open_store(Folder(self.path).store)
+        return open_store(self._folder().store)
 
     @cached_property
     def projects(self) -> pd.DataFrame:
@@ -42,7 +43,7 @@ class Result:
         from geonudge.outputs.cells import open_maps
         from geonudge.outputs.plots import plot_plan
 
-        return plot_plan(self.summary, open_maps(Store(Folder(self.path).store)), self._read_layer)
+        return plot_plan(self.summary, open_maps(Store(self._folder().store)), self._read_layer)
 
     def plot_evidence(self) -> Figure:
         """A panel for each piece of evidence."""
@@ -62,11 +63,20 @@ class Result:
             report=f"{self.path}/report.html",
         )
 
+    def _folder(self) -> Folder:
+        """The folder, as long as it still holds the plan that `summary` describes."""
+        if open(self.path)._written != self._written:
+            raise InputError(
+                f"{self.path} has been given another plan since this result was opened. Open it "
+                "again with `geonudge.open`, and give each plan that you keep a folder of its own."
+            )
+        return Folder(self.path)
+
     def _read_layer(self, most: int | None = None) -> pd.DataFrame:
         import pyogrio
 
         layer = "projects" if self.summary["kind"] == "raster" else "moves"
-        with Folder(self.path).local_copy("plan.gpkg") as path:
+        with self._folder().local_copy("plan.gpkg") as path:
             return pyogrio.read_dataframe(path, layer=layer, max_features=most)
 
 
@@ -83,8 +93,9 @@ def open(path: str | Path) -> Result:
             f"{path} is not a geonudge run: it has no summary.json. "
             "Give the folder that was passed to `geonudge run` as --out."
         )
+    written = folder.read("summary.json")
     try:
-        summary = json.loads(folder.read("summary.json"))
+        summary = json.loads(written)
         version, _ = int(summary["format"]), summary["verdict"]
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(
@@ -98,4 +109,4 @@ def open(path: str | Path) -> Result:
         )
     if not folder.has("plan.zarr/.zmetadata"):
         raise InputError(f"{path} has lost its plan.zarr. Copy the whole folder, or run it again.")
-    return Result(folder.url, summary)
+    return Result(folder.url, summary, written)

@@ -35,7 +35,7 @@ def summarise(
         "verdict": found.verdict,
         "message": _message(draft, outcome, treated),
         "reasons": found.reasons,
-        "notes": [*found.notes, *data.notes, *_notes(draft, tally)],
+        "notes": [*found.notes, *data.notes, *_notes(study, draft, tally)],
         "prescribed": bool(treated),
         "basis": draft.basis,
         "kind": "raster" if raster else "points" if study.moves else "table",
@@ -75,7 +75,11 @@ def summarise(
 
 def terms_of(study: Study) -> dict[str, Any]:
     """The numbers that say how much a plan may do, without the layers that say where."""
-    keys = {"budget": {"share", "area", "total"}, "projects": {"min_area", "max_area"}}
+    keys = {
+        "budget": {"share", "area", "total", *["cost"] * isinstance(study.budget.cost, float)},
+        "projects": {"min_area", "max_area"},
+        "zones": {f"{end}_{key}" for end in ("min", "max") for key in ("share", "area", "total")},
+    }
     return study.model_dump(mode="json", include=keys | {"nudge": True, "gamma": True})  # type: ignore[arg-type]
 
 
@@ -143,24 +147,32 @@ def _message(draft: Draft, outcome: str, treated: int) -> str:
         f"{number(abs(effect.estimate))} on average (95% interval "
         f"{' to '.join(map(number, sorted([abs(effect.low), abs(effect.high)])))})"
     )
+    if not treated and draft.plan is None:
+        return (
+            "No unit here has a nudge that the data support and the bounds allow. Check that the "
+            "layers have the units and scale of those that were learned from."
+        )
+    if not treated:
+        return "No unit can be helped within the limits. Raise the budget, or loosen them."
     if draft.basis == "inherited":
         return (
             f"Where the outcome is known, a plan like this one {change}. No outcome is known where "
             "this map lies, so its verdict is inherited and its figures are predictions."
         )
-    if not treated:
-        return "No unit can be treated within the limits. Raise the budget, or loosen them."
     return (
         f"On data that the models never saw, the plan {change}. This holds if the covariates "
         "include all that drives both the treatment and the outcome."
     )
 
 
-def _notes(draft: Draft, tally: Tally) -> list[str]:
+def _notes(study: Study, draft: Draft, tally: Tally) -> list[str]:
+    notes, quotas = [], terms_of(study)["zones"] or {}
+    if not draft.prescribed and any(quotas[key] for key in quotas if key.startswith("min_")):
+        notes.append("The zones' floors are not met, since nothing is prescribed.")
     unsupported, eligible = tally.statuses[Status.UNSUPPORTED], draft.eligible[0].sum()
-    if unsupported < 0.2 * eligible:
-        return []
-    return [
-        f"{unsupported / eligible:.0%} of the eligible units get no nudge because each one would "
-        "leave the bounds, or lead to where no like unit was observed."
-    ]
+    if unsupported >= 0.2 * eligible:
+        notes.append(
+            f"{unsupported / eligible:.0%} of the eligible units get no nudge because each one "
+            "would leave the bounds, or lead to where no like unit was observed."
+        )
+    return notes

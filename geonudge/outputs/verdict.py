@@ -54,7 +54,7 @@ def main_figures(summary: Summary) -> list[Figure]:
             Figure(f"Predicted change in {outcome}", predicted, f"{each}; untested here")
         )
     elif is_complete(summary.get("effect")):
-        effect = summary["effect"]
+        effect, each = summary["effect"], f"{each} with an outcome"
         if summary["verdict"] == "supported":
             detail = f"{each}; 95% interval {span(effect)}"
             figures.append(Figure(f"Change in {outcome}", _signed(effect["estimate"]), detail))
