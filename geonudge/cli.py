@@ -1,5 +1,7 @@
 """The command line. Heavy libraries load inside the commands, so that --help is quick."""
 
+import atexit
+import gc
 import json
 import sys
 import tempfile
@@ -142,6 +144,9 @@ def plan(
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 when the machine or a solver fails."""
+    # The libraries make millions of lasting objects, which the collector need not keep visiting.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="geonudge")
     except GeonudgeError as error:

@@ -6,6 +6,7 @@ from typing import Any
 
 import fsspec
 from safetensors import SafetensorError
+from threadpoolctl import threadpool_limits
 
 from geonudge.data.rows import Rows
 from geonudge.data.scene import Scene
@@ -131,10 +132,14 @@ def draw_sample(
 def fit_model(
     study: Study, data: Rows | list[Scene], key: str, passes: Passes, device: str
 ) -> Model:
+    # Only training needs it. Its OpenMP pool can be capped only once it is loaded.
+    import sklearn.ensemble  # noqa: F401
+
     sample, origin, encoder, menu = draw_sample(study, data, passes, device)
     view = _view(study, sample)
     settings = Settings(study.method, study.ratio, study.support, view, None, device)
-    fitted = learn(sample, menu, settings, lambda *steps: passes.progress("Learning", *steps))
+    with threadpool_limits(1):
+        fitted = learn(sample, menu, settings, lambda *steps: passes.progress("Learning", *steps))
     first = data if isinstance(data, Rows) else data[0]
     units = {name: first.units.get(name, "") for name in sample.names}
     fixed, inputs = fixed_settings(study), training_inputs(data)
