@@ -122,6 +122,11 @@ class Ground:
             ]
         )
 
+    def landed(self, lonlat: np.ndarray, nudges: np.ndarray) -> np.ndarray:
+        """The share (m,) of these points that each move leaves among the sites."""
+        ends = self.shift(np.tile(lonlat, (len(nudges), 1)), nudges.repeat(len(lonlat), axis=0))
+        return np.bincount(self._crowded(ends)[0] // len(lonlat), None, len(nudges)) / len(lonlat)
+
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.sites)

@@ -14,6 +14,7 @@ from geonudge.nuisance.layout import Layout
 from geonudge.nuisance.sample import Sample
 from geonudge.nuisance.state import State
 from geonudge.policy.priors import Choices, Prior
+from geonudge.policy.reach import within_reach
 from geonudge.policy.units import Units
 
 
@@ -50,6 +51,7 @@ class Menu:
         """
         steps = None if isinstance(prior, Choices) or not sample.steps.any() else sample.steps
         atoms = prior.atoms(sample.own.shape[1], others.get("seed", 0), steps)
+        atoms = within_reach(atoms, prior, sample, others.get("seed", 0))
         values, weights = atoms.values[~atoms.null], atoms.weights[~atoms.null]
         if sample.yes_no:
             if values.tolist() != [[1]]:

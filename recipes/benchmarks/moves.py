@@ -33,6 +33,7 @@ from scipy.spatial import KDTree
 import geonudge as gn
 from geonudge.data.catalog import fetch, read_catalog
 from geonudge.data.publishers import READERS
+from geonudge.maps.model import Model
 
 CATALOG = Path(__file__).resolve().parents[2] / "data_catalog.yaml"
 EMPTY_M = {"city": 1000, "bare": 1000, "state": 5000}
@@ -151,13 +152,14 @@ class World:
         bearing, length = np.degrees(np.arctan2(east, north)), np.hypot(east, north)
         return np.column_stack(pyproj.Geod(ellps="WGS84").fwd(*self.lonlat.T, bearing, length)[:2])
 
-    def best(self, prior_km, seed):
-        atoms, gains = gn.priors.Normal(1000 * prior_km).atoms(2, seed), []
-        for ends in map(self.ends, atoms.values):
+    def best(self, result):
+        """The best mean gain with the moves and caps that `result` had."""
+        menu, gains = Model.load(f"{result.path}/model").menu, []
+        for ends in map(self.ends, menu.atoms):
             empty, wet = self.area.wasteland(ends)
             gains.append(np.where(empty | wet, np.nan, self.revenue(ends) - self.before))
         gains = np.nan_to_num(np.column_stack(gains), nan=-1e3)
-        plan = gn.transport(gains, atoms.weights, beta=0, allow_null=True).plan()
+        plan = gn.transport(gains, menu.weights, beta=0, allow_null=True).plan()
         return (plan * gains).sum() / len(gains)
 
     def study(self, folder, prior_km, seed):
@@ -183,13 +185,13 @@ class World:
         return folder / "study.yaml"
 
 
-def judge(world, result, prior_km, seed):
+def judge(world, result):
     """A row of the table. A shop that ends where no income is known is taken to gain nothing."""
     steps = np.nan_to_num(result.maps[["nudge_east", "nudge_north"]].to_dataarray().to_numpy().T)
     ends, moved, effect = world.ends(steps), steps.any(axis=1), result.summary["effect"]
     truth, best = (
         np.nan_to_num(world.revenue(ends) - world.before).mean(),
-        world.best(prior_km, seed),
+        world.best(result),
     )
     empty, wet = (lost.sum() / max(moved.sum(), 1) for lost in world.area.wasteland(ends[moved]))
     error = effect["standard_error"]
@@ -229,7 +231,7 @@ def main():
                     seconds, peak = used.ru_utime + used.ru_stime, used.ru_maxrss / 2**20
                     print(f"{len(world.frame):,} points: {seconds:.0f} CPU s, {peak:.2f} GiB")
                     return
-                figures = judge(world, gn.run(study, out, progress=False), prior_km, seed)
+                figures = judge(world, gn.run(study, out, progress=False))
             print("|", " | ".join([area.name, revenue, f"{prior_km:g}", *figures]), "|", flush=True)
 
 

@@ -18,6 +18,7 @@ from xgboost import XGBRegressor
 
 import geonudge as gn
 from geonudge.data.locations import move
+from geonudge.maps.model import Model
 from geonudge.nuisance.design import Design
 from geonudge.nuisance.folds import FOLDS
 from geonudge.nuisance.sample import Sample
@@ -48,9 +49,10 @@ def ratios(train, fresh, covariates, nudges, kind):
     return np.column_stack([design.ratio(state, nudge) for nudge in nudges])
 
 
-def best_gain(truth):
+def best_gain(truth, weights=None):
     """The mean gain of the exact program on the true gains (n, m)."""
-    return (gn.transport(truth, beta=0, allow_null=True).plan() * truth).sum() / len(truth)
+    plan = gn.transport(truth, weights, beta=0, allow_null=True).plan()
+    return (plan * truth).sum() / len(truth)
 
 
 def papers_learners(shops, train, fresh, nudges, grid):
@@ -91,14 +93,14 @@ def geonudge_default(shops, train, fresh, seed):
         later = study | {"table": fresh.drop(columns="revenue"), "outcome": {}}
         maps = gn.plan(fitted, later, f"{folder}/fresh", progress=False).maps
         steps = np.column_stack([maps["nudge_east"], maps["nudge_north"]])
+        menu = Model.load(f"{fitted.path}/model").menu
     here, moved = fresh[PLACE].to_numpy(), steps.any(axis=1)
-    atoms = gn.priors.Normal([east, DEGREE_M]).atoms(2, seed).values
     gain, *truth = (
         shops.revenue(fresh, move(here, step)) - shops.revenue(fresh, here)
-        for step in [steps, *atoms]
+        for step in [steps, *menu.atoms]
     )
     lost = np.isnan(shops.people(move(here, steps))[:, 0]).sum() / max(moved.sum(), 1)
-    return "geonudge", gain.mean(), best_gain(np.column_stack(truth)), lost
+    return "geonudge", gain.mean(), best_gain(np.column_stack(truth), menu.weights), lost
 
 
 def table(shops, trials, size, grid):

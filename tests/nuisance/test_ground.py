@@ -11,6 +11,9 @@ from geonudge.data.places import Places
 from geonudge.errors import InputError
 from geonudge.nuisance import ground as module
 from geonudge.nuisance.ground import Ground, Movers
+from geonudge.nuisance.sample import Sample
+from geonudge.policy.offers import Menu
+from geonudge.policy.priors import Normal
 
 
 class Land(Places):
@@ -90,3 +93,17 @@ def test_each_atom_moves_the_points_once_within_the_memory(monkeypatch, kept, mo
     for atom in atoms:
         assert (state.nudged(atom).treatment == move(lonlat, atom)).all()
     assert len(calls) == moved
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_wide_prior_keeps_its_weight_on_the_moves_that_stay_in_town(seed):
+    lonlat, rows = scattered(3000, 20_000), np.arange(3000)
+    names = ["east", "north", "revenue"]
+    sample = Sample(rows, lonlat, lonlat[:, :0], [], rows[:0], rows[None], names, places=Places())
+    near, far = (Menu.of(Normal(sd), sample, "smoothed", seed=seed) for sd in (2000, 100_000))
+    assert (near.atoms == Normal(2000).atoms(2, seed).values).all()
+    assert len(far.atoms) == 32
+    assert np.abs(far.atoms).max() < 21_000
+    draws = np.random.default_rng(0).normal(0, 100_000, (10**6, 2))
+    overlap = (1 - np.abs(draws) / 20_000).clip(0).prod(axis=1)
+    assert far.weights.sum() == pytest.approx((overlap >= 0.05).mean(), rel=0.25)

@@ -20,8 +20,8 @@ def steps_of(result):
     return np.column_stack([layer(result, "nudge_east"), layer(result, "nudge_north")])
 
 
-@pytest.mark.parametrize(("prior_km", "least_share"), [(1, 0.75), (111, 0.5)])
-def test_real_stores_gain_and_stay_on_land(real_data, monkeypatch, tmp_path, prior_km, least_share):
+@pytest.mark.parametrize("prior_km", [1, 111])
+def test_real_stores_gain_and_stay_on_land(real_data, monkeypatch, tmp_path, prior_km):
     monkeypatch.setenv("GEONUDGE_DATA", str(real_data))
     monkeypatch.syspath_prepend(RECIPES / "benchmarks")
     benchmark = import_module("moves")
@@ -29,7 +29,7 @@ def test_real_stores_gain_and_stay_on_land(real_data, monkeypatch, tmp_path, pri
     result = gn.run(world.study(tmp_path, prior_km, 5), tmp_path / "out")
     ends = world.ends(steps_of(result))
     truth = (world.revenue(ends) - world.before).mean()
-    assert truth > least_share * world.best(prior_km, 5)
+    assert truth > 0.75 * world.best(result) > 0.01
     assert np.logical_or(*world.area.wasteland(ends[treated(result)])).mean() < 0.01
     assert np.isfinite(layer(result, "priority")[treated(result)]).all()
     assert result.summary["verdict"] == "supported"
