@@ -13,11 +13,13 @@ from geonudge.policy.priors import MOST_ATOMS, Atoms, HalfNormal, Normal, Prior,
 LEAST_LANDED = 0.05
 # With a smaller share of usable atoms than this, they are drawn again.
 LEAST_USABLE = 0.25
+# Caps are rounded down, so each new atom's must hold this many points before any budget.
+FEWEST_MOVERS = 20
 _PROBES = 128
 
 
 def within_reach(atoms: Atoms, prior: Prior, sample: Sample, seed: int) -> Atoms:
-    """`atoms`, or if most would take every point off the map, as many from the rest of `prior`.
+    """`atoms`, or if most would take every point off the map, others from the rest of `prior`.
 
     The new ones share the prior's weight on usable moves. The remainder goes to a null atom, so
     the caps stay those of the prior.
@@ -33,8 +35,8 @@ def within_reach(atoms: Atoms, prior: Prior, sample: Sample, seed: int) -> Atoms
     if not usable.any():
         return atoms
     values, share = many.values[usable], many.weights[usable].sum()
-    count = min(len(values), len(atoms.values))
+    count = min(len(values), len(atoms.values), max(int(share * len(sample) / FEWEST_MOVERS), 2))
     by_bearing = np.argsort(np.arctan2(*values.T))
-    kept = values[by_bearing[np.arange(count) * len(values) // count]]
+    kept = values[by_bearing[(2 * np.arange(count) + 1) * len(values) // (2 * count)]]
     weights = np.append(np.full(count, share / count), 1 - share)
     return Atoms(np.vstack([kept, [0, 0]]), weights, atoms.capped)

@@ -102,7 +102,8 @@ def test_a_wide_prior_keeps_its_weight_on_the_moves_that_stay_in_town(seed):
     sample = Sample(rows, lonlat, lonlat[:, :0], [], rows[:0], rows[None], names, places=Places())
     near, far = (Menu.of(Normal(sd), sample, "smoothed", seed=seed) for sd in (2000, 100_000))
     assert (near.atoms == Normal(2000).atoms(2, seed).values).all()
-    assert len(far.atoms) == 32
+    assert len(far.atoms) >= 2
+    assert far.atom_counts(3000).min() >= 20
     assert np.abs(far.atoms).max() < 21_000
     draws = np.random.default_rng(0).normal(0, 100_000, (10**6, 2))
     overlap = (1 - np.abs(draws) / 20_000).clip(0).prod(axis=1)
