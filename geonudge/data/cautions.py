@@ -12,6 +12,7 @@ from geonudge.study import Layer
 _FEW_CLASSES = 12
 _WATER_SHARE = 0.05
 _LATER = re.compile(r"(?<![a-z])(post(?!al|code)|after|r?dnbr|rbr|r?dndvi)")
+_CHANGE = re.compile(r"(?<![a-z])(r?dnbr|rbr|r?dndvi)")
 
 
 def cautions(role: str, name: str, keys: Layer, layer: GridLayer) -> Iterator[str]:
@@ -21,6 +22,12 @@ def cautions(role: str, name: str, keys: Layer, layer: GridLayer) -> Iterator[st
         yield (
             f"{name} is named like something observed after the treatment. If it was, remove it "
             "from the covariates: it would hide the effect. If not, give its `date`."
+        )
+    if role == "outcome" and keys.derive is None and _CHANGE.search(called):
+        yield (
+            f"{name} is named like a change between two images. If the treatment comes from the "
+            "first, part or all of the effect is arithmetic, and this run cannot test for it. "
+            "Derive the outcome in the study, with `before` and `after`."
         )
     if keys.categorical or keys.circular or layer.labels or keys.derive not in (None, "ndvi"):
         return

@@ -171,7 +171,8 @@ def _check_controls(
             (found.notes if gain.low > 0 else found.reasons).append(
                 f"The outcome shares an image with the treatment. Of the plan's apparent effect of "
                 f"{whole.estimate:+.3g}, arithmetic alone gives {sign * arithmetic.estimate:+.3g}, "
-                "as shuffling the later image shows. Only the rest is counted."
+                "as shuffling the later image shows. The verdict counts only the rest; the effect "
+                "map, the curves and the comparisons include it."
             )
         passed = arithmetic.estimate <= 0 or gain.low > 0
         results["shuffled_image"] = arithmetic.times(sign).to_dict() | {"passed": passed}

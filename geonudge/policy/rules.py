@@ -23,6 +23,7 @@ from geonudge.policy.paper import MeanNudge, MeanRule
 METHODS = ("smoothed", "paper", "bottleneck")
 # The most gains (units × atoms) that the outcome model computes to teach the gain model.
 MOST_TAUGHT = 600_000
+MOST_TAUGHT_BY_TREES = 20_000
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ def fit_rule(
     design, model = nuisances.design, nuisances.model
     moves = isinstance(design.space, Ground)
     view = replace(settings.view, extras=model.extras)
-    pupils = everyone.take(thinned(len(everyone), _most_units(menu)))
+    # Trees are far slower to ask than the networks.
+    most = min(_most_units(menu), MOST_TAUGHT_BY_TREES) if model.learners else _most_units(menu)
+    pupils = everyone.take(thinned(len(everyone), most))
     last = earlier.gains if isinstance(earlier, MeanRule | Bottleneck) else earlier
     start = last if isinstance(last, GainModel) and last.view.extras is view.extras else None
 

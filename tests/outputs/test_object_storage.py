@@ -1,27 +1,10 @@
 import fsspec
 import numpy as np
-import pytest
 
 import geonudge
 from geonudge.maps.store import Variable, create_store, open_store
 from geonudge.outputs.publish import publish
 from tests.outputs.made_up import UTM, raster_plan
-
-
-@pytest.fixture
-def bucket(monkeypatch):
-    """The URL of an empty bucket, on an S3 server on loopback."""
-    pytest.importorskip("s3fs")
-    server = pytest.importorskip("moto.server").ThreadedMotoServer("127.0.0.1", 0, verbose=False)
-    server.start()
-    endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    options = {"endpoint_url": endpoint, "key": "made-up", "secret": "made-up"}
-    monkeypatch.setitem(fsspec.config.conf, "s3", options)
-    fsspec.filesystem("s3").mkdir("plans")
-    yield "s3://plans"
-    server.stop()
 
 
 def test_a_bucket_gets_the_same_plan_as_a_folder(bucket, published):

@@ -5,8 +5,10 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
+import fsspec
 import numpy as np
 import pytest
 
@@ -138,3 +140,15 @@ def test_a_model_from_the_future_or_with_foreign_code_is_refused(study, copy, ch
     path.write_text(json.dumps(change(json.loads(path.read_text()))))
     with pytest.raises(gn.InputError, match=words):
         gn.plan(copy, study, copy.parent / "out")
+
+
+def test_a_bucket_serves_as_output_and_as_the_fitted_run(fitted, study, bucket, tmp_path):
+    remote = gn.plan(fitted.result, study, f"{bucket}/first")
+    assert_same_plan(remote, fitted.result)
+    assert_same_plan(gn.plan(f"{bucket}/first", study, tmp_path / "back"), fitted.result)
+    store = fsspec.filesystem("s3")
+    assert not store.exists(f"{bucket}/first/.work")
+    lease = {"host": "another machine", "until": time.time() + 60}
+    store.pipe_file(f"{bucket}/first/.geonudge.lock", json.dumps(lease).encode())
+    with pytest.raises(gn.InputError, match="Another run"):
+        gn.plan(fitted.result, study, f"{bucket}/first")
