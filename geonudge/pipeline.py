@@ -164,6 +164,7 @@ def _deliver(
     passes: Passes,
     evidence: Assessment | None = None,
 ) -> result.Result:
+    claim.spare(study.folder / item["path"] for item in data.inputs())
     draft = draft_plan(study, data, model, cache, passes, evidence)
     # Nothing can be refused from here on, so only now does an earlier plan give way.
     claim.hand_to(key, file_names(model.sample.names[:-1], study.exports))

@@ -23,6 +23,8 @@ from geonudge.policy.stands import pool
 
 # The ratio form of α costs m² gains a held-out unit. Past this many, the direct weight serves.
 MOST_COUNTERFACTUALS = 60_000_000
+# So it does if the planner's terms explain more than this share of the treatment's surprises.
+_MOST_TIED = 0.01
 
 
 @dataclass(frozen=True)
@@ -104,10 +106,33 @@ class Rehearsal:
         design, cells = self.fitted.design, len(self.held_out.rows) * len(self.menu.atoms) ** 2
         if design.ratio is None or design.lumpy or cells > MOST_COUNTERFACTUALS:
             return None
-        if any(decision.prices is None for decision in decisions):
+        if any(decision.prices is None for decision in decisions) or self._terms_follow_treatment():
             return None
         pairs = zip(self.fitted.stages, decisions, strict=True)
         return [self._ratio_weight(stage.rule, stage.held, decision) for stage, decision in pairs]
+
+    def _terms_follow_treatment(self) -> bool:
+        """Whether a mask, zone, cost or benefit is tied to the treatment, among like units.
+
+        The ratio form asks what the plan would do for a unit at another treatment, under that
+        unit's own terms. With a mask such as "NDVI above 0.6", those would not be the same.
+        """
+        terms, state = self.terms, self.state
+        surprise = (state.surprise if state.usual.size else state.dose).astype(float)
+        surprise -= surprise.mean(axis=0)
+        groupings = [terms.eligible, terms.zone] + [
+            np.digitize(amounts, np.quantile(amounts, np.arange(1, 8) / 8), right=True)
+            for amounts in (terms.cost, terms.benefit)
+            if amounts is not None
+        ]
+        for labels in (labels for labels in groupings if labels is not None):
+            _, group, counts = np.unique(labels, return_inverse=True, return_counts=True)
+            by_chance = (len(counts) + 8) / len(group)
+            for values in surprise.T:
+                between = (np.bincount(group, values) ** 2 / counts).sum()
+                if between > (_MOST_TIED + by_chance) * (values @ values):
+                    return True
+        return False
 
     def _ratio_weight(self, rule: Rule, held: np.ndarray, decision: Decision) -> RatioWeight:
         ratio, atoms = self.fitted.design.ratio, self.menu.atoms

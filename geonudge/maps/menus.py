@@ -15,6 +15,11 @@ def menu_of(study: Study, sample: Sample, method: str, seed: int) -> Menu:
     """The nudges of `study`, for the treatments of `sample`. With none, it is a yes/no study."""
     prior, bounds, names = Choices([1]), None, sample.names[:-1]
     if study.nudge is not None:
+        if method == "paper" and study.nudge.cost_factors is not None:
+            raise InputError(
+                "nudge.cost_factors: the method 'paper' gives averages of the choices, which have "
+                "no cost factor. Remove them, or use the method 'smoothed'."
+            )
         prior, limits = study.nudge.prior(names), study.nudge.limits(names)
         bounds = limits if np.isfinite(limits).any() else None
     terms = {"bounds": bounds, "gamma": study.gamma, "beta": study.beta, "seed": seed}

@@ -12,9 +12,11 @@ from geonudge.data.inspection import inspect_scene, thumbnails
 from geonudge.data.rows import Rows, inspect_rows
 from geonudge.data.scene import Scene
 from geonudge.maps.passes import MOST_THREADS
+from geonudge.maps.samples import sign_of
 from geonudge.maps.sources import ROWS_A_TILE, tile_side
 from geonudge.nuisance.sample import Sample
 from geonudge.outputs.numerals import count, number
+from geonudge.outputs.strays import stray_notes
 from geonudge.policy.offers import Menu
 from geonudge.study import Study
 
@@ -58,7 +60,7 @@ class Checkup:
             f"Choose {nudges} for {count(units['eligible'])} eligible units.",
         ]
         expected = _expected(study, units["total"], sample, len(menu.atoms))
-        notes += _sizes(sample, menu)
+        notes += stray_notes(sample, sign_of(study.goal)) + _sizes(sample, menu)
         return cls(found["layers"], found["ledger"], units, work, notes, expected, data)
 
     def plot(self) -> Figure | None:

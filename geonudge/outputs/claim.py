@@ -11,12 +11,12 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-import fsspec
 from filelock import FileLock, Timeout
 from fsspec.implementations.local import LocalFileSystem
 
 from geonudge.errors import InputError
 from geonudge.maps.blobs import put, remove_tree
+from geonudge.outputs.folder import locate
 
 _MARK, _LOCK, _WORK = ".geonudge.json", ".geonudge.lock", ".work"
 _LITTER = {".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
@@ -28,7 +28,7 @@ class Claim:
     """The folder's mark names the plan whose files are in it. Unfinished steps lie in `.work`."""
 
     def __init__(self, url: str) -> None:
-        self._files, self._root = fsspec.url_to_fs(url)
+        self._files, self._root = locate(url)
         self.local = isinstance(self._files, LocalFileSystem)
         self.url = self._root if self.local else url.rstrip("/")
 
@@ -51,6 +51,16 @@ class Claim:
     def model_key(self, name: str) -> str | None:
         """The key of the model in the subfolder `name`, if there is one."""
         return self._json(f"{name}/model.json").get("key")
+
+    def spare(self, inputs: Iterable[Path]) -> None:
+        """Refuse a study that reads a file which its own plan would replace."""
+        doomed = {Path(self._address, name) for name in [*self._mark()["files"], "plan.zarr"]}
+        for path in inputs:
+            if path.resolve() in doomed:
+                raise InputError(
+                    f"{path} is an input, and the new plan in {self.url} would replace it. "
+                    "Copy it to another folder, or give another --out."
+                )
 
     def workspace(self, *keys: str) -> list[str]:
         """A subfolder for each key. What other inputs or settings left behind is removed."""
@@ -86,7 +96,9 @@ class Claim:
             except PermissionError:
                 raise InputError(f"{self.url} cannot be written to. Give another --out.") from None
             except (NotADirectoryError, FileExistsError):
-                raise InputError(f"{self.url} lies inside a file. Give another --out.") from None
+                raise InputError(
+                    f"{self.url} lies inside a file, or is a broken link. Give another --out."
+                ) from None
             try:
                 yield self
             except InputError:

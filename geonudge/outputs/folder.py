@@ -9,15 +9,30 @@ from pathlib import Path
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from geonudge.errors import InputError
+
 FORMAT = 1
 """The version of the folder's layout, as recorded in summary.json."""
+
+
+def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
+    """The file system of a run's folder, and the folder's path in it."""
+    if "::" in url and "://" not in url:
+        raise InputError(f"{url} holds '::', which is read as a chain of URLs. Give another name.")
+    try:
+        return fsspec.url_to_fs(url)
+    except (ValueError, ImportError) as error:
+        raise InputError(
+            f"{url} cannot be reached ({error}). Give a local folder, or a URL such as s3://bucket/"
+            "plan with its fsspec package installed."
+        ) from None
 
 
 class Folder:
     """The folder at a path or an fsspec URL."""
 
     def __init__(self, url: str | Path) -> None:
-        self._files, self._root = fsspec.url_to_fs(str(url))
+        self._files, self._root = locate(str(url))
         self._local = isinstance(self._files, LocalFileSystem)
         self.url = self._root if self._local else str(url).rstrip("/")
 

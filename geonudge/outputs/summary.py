@@ -14,9 +14,11 @@ from geonudge.effects.interval import Interval
 from geonudge.evidence.verdict import Assessment
 from geonudge.maps.mapping import Draft
 from geonudge.maps.model import Model
+from geonudge.maps.samples import sign_of
 from geonudge.maps.store import Status, Store, nudge_names
 from geonudge.maps.writing import MEASURES, Tally
 from geonudge.outputs.numerals import number
+from geonudge.outputs.strays import stray_notes
 from geonudge.study import Study
 
 _PACKAGES = ("numpy", "torch", "scipy", "scikit-learn", "rasterio", "xarray", "dask")
@@ -30,12 +32,13 @@ def summarise(
     sums = dict(zip(MEASURES, tally.sums.sum(axis=1), strict=True))
     eligible, treated = statuses[Status.UNSUPPORTED :].sum(), statuses[Status.TREAT]
     raster, own = isinstance(data, Scene), data.inputs()
+    strays = stray_notes(model.sample, sign_of(study.goal))
     nudges = zip(draft.menu.atoms, tally.atoms, strict=True)
     return {
         "verdict": found.verdict,
         "message": _message(draft, outcome, treated),
         "reasons": found.reasons,
-        "notes": [*found.notes, *data.notes, *_notes(study, draft, tally)],
+        "notes": [*found.notes, *data.notes, *strays, *_notes(study, draft, tally)],
         "prescribed": bool(treated),
         "basis": draft.basis,
         "kind": "raster" if raster else "points" if study.moves else "table",

@@ -218,6 +218,12 @@ class Study(Section):
             if getattr(self, key):
                 kind = "raster studies" if self.is_table else "studies with a `table`"
                 raise ValueError(f"`{key}` is only for {kind}: remove it")
+        for part, key in (("budget", "area"), ("zones", "max_area"), ("zones", "min_area")):
+            if self.is_table and getattr(getattr(self, part), key, None) is not None:
+                raise ValueError(
+                    f"{part}.{key}: a table's rows have no area. Limit their share, or give "
+                    "`budget.total` with a column of hectares as `cost`"
+                )
 
     def _check_names(self) -> None:
         names = [*self.treatment, *self.outcome, *self.covariates]

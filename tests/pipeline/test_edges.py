@@ -5,7 +5,7 @@ import pytest
 
 import geonudge as gn
 from geonudge.synthetic import files
-from tests.pipeline.worlds import varied, write_boxes
+from tests.pipeline.worlds import assert_near_truth, true_effect, varied, write_boxes
 
 
 @pytest.fixture
@@ -65,3 +65,47 @@ def test_a_result_never_mixes_its_summary_with_a_later_plan(replan):
         with pytest.raises(gn.InputError, match="another plan"):
             read()
     assert (second.maps["status"] == 4).sum() == second.summary["units"]["treated"]
+
+
+def test_a_stray_outcome_is_named(fitted, study):
+    assert not gn.check(study).notes
+    outcome = fitted.world.outcome.copy()
+    outcome[40, 40] = 5000
+    files.write_layer(study.with_name("severity.tif"), outcome)
+    assert gn.check(study).notes[0].startswith("'severity' holds 5,000")
+
+
+def test_cost_factors_are_refused_for_averaged_nudges(study):
+    nudge = {"choices": [-0.05, -0.1], "cost_factors": [1, 2]}
+    changed = varied(study, "paper", method="paper", nudge=nudge, budget={"total": 9, "cost": 1})
+    with pytest.raises(gn.InputError, match="averages of the choices"):
+        gn.check(changed)
+
+
+@pytest.mark.parametrize(
+    "keys", [{"budget": {"area": 5}}, {"zones": {"field": "g", "max_area": 5}}]
+)
+def test_a_table_has_no_area_to_limit(keys):
+    with pytest.raises(gn.InputError, match="rows have no area"):
+        gn.Study(table="t.csv", treatment=["t"], outcome="y", goal="maximize", **keys)
+
+
+def test_a_mask_made_from_the_treatment_keeps_its_evidence(fitted, replan):
+    dense = {"path": "ndvi.tif", "above": float(np.quantile(fitted.world.treatment, 0.6))}
+    result = replan(eligible=dense, budget={"share": 0.6})
+    assert result.summary["verdict"] == "supported"
+    assert_near_truth(result, true_effect(fitted.world, result) / 0.4)
+
+
+def test_a_plan_never_replaces_its_own_input(replan):
+    first = replan()
+    with pytest.raises(gn.InputError, match="is an input"):
+        replan(exclude="out/nudge_ndvi.tif")
+    assert gn.open(first.path).summary == first.summary
+
+
+@pytest.mark.parametrize(("out", "words"), [("nosuch://plan", "reached"), ("a::b", "chain")])
+def test_an_out_that_is_no_folder_is_refused(study, out, words, monkeypatch):
+    monkeypatch.chdir(study.parent)
+    with pytest.raises(gn.InputError, match=words):
+        gn.run(study, out)
