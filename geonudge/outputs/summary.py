@@ -1,5 +1,6 @@
 """The content of summary.json, and the tables of zones and treated rows."""
 
+import os
 from importlib.metadata import version
 from typing import Any
 
@@ -38,7 +39,12 @@ def summarise(
         "verdict": found.verdict,
         "message": _message(draft, outcome, treated),
         "reasons": found.reasons,
-        "notes": [*found.notes, *data.notes, *strays, *_notes(study, draft, tally)],
+        "notes": [
+            *found.notes,
+            *(_without_folder(note, study) for note in data.notes),
+            *strays,
+            *_notes(study, draft, tally),
+        ],
         "prescribed": bool(treated),
         "basis": draft.basis,
         "kind": "raster" if raster else "points" if study.moves else "table",
@@ -67,7 +73,9 @@ def summarise(
         "projects": projects,
         "evidence": found.evidence
         | {"stability": {"mean_treated": sums["stability"] / treated} if treated else None},
-        "joins": [] if isinstance(data, Scene) else [vars(join) for join in data.joins],
+        "joins": []
+        if isinstance(data, Scene)
+        else [_without_folder(str(j), study) for j in data.joins],
         "terms": terms_of(study),
         "inputs": own
         + [item | {"role": f"learned {item['role']}"} for item in model.inputs if item not in own],
@@ -134,6 +142,11 @@ def treated_rows(rows: Rows, url: str) -> pd.DataFrame:
         if rows.places is not None:
             table[["to_lon", "to_lat"]] = rows.places.move(origins, table[names].to_numpy())
     return table
+
+
+def _without_folder(text: str, study: Study) -> str:
+    """Reports get passed around, and need not say where on whose machine the files lay."""
+    return text.replace(f"{study.folder.resolve()}{os.sep}", "")
 
 
 def _message(draft: Draft, outcome: str, treated: int) -> str:
