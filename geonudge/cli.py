@@ -46,7 +46,7 @@ def _options(
 
 
 @app.command()
-def demo(out: Out = "geonudge-demo", seed: int = 0) -> None:
+def demo(out: Out = "geonudge-demo", seed: Annotated[int, typer.Option(min=0)] = 0) -> None:
     """Plan for a made-up landscape, and compare with the known truth."""
     from geonudge import pipeline
     from geonudge.outputs.claim import Claim
@@ -153,5 +153,5 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
     except OSError as error:
-        print(f"Error: {error}. Mend that, and run the same command to go on.", file=sys.stderr)
+        print(f"Error: {error}\nMend that, and run the same command to go on.", file=sys.stderr)
         sys.exit(1)

@@ -1,6 +1,7 @@
 """Cloud-Optimised GeoTIFFs of a plan's maps."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import rasterio
@@ -32,17 +33,28 @@ def write_cog(path: Path, maps: Maps, layer: Layer, side: int) -> Thumbnail:
         "blockysize": 512,
         "bigtiff": "if_safer",
     }
+    sums: list[tuple[Any, int]] = []
     with rasterio.Env(GDAL_CACHEMAX=_CACHE_BYTES, COG_TMP_COMPRESSION="NONE"):
         with rasterio.open(draft, "w", **profile) as raster:
             raster.descriptions, raster.units = (layer.title,), (layer.units,)
-            thumbnail = survey(
-                maps,
-                layer.name,
-                side,
-                lambda window, values: raster.write(values, 1, window=Window.from_slices(*window)),
-            )
+
+            def write(window: Any, values: np.ndarray) -> None:
+                raster.write(values, 1, window=Window.from_slices(*window))
+                sums.append((window, _bits(values)))
+
+            thumbnail = survey(maps, layer.name, side, write)
         # Every GIS reads DEFLATE. An averaged overview would show nudges that nobody prescribed.
         options = {"compress": "deflate", "level": 1, "overview_resampling": "nearest"}
         rasterio.shutil.copy(draft, path, driver="COG", bigtiff="if_safer", **options)
-    draft.unlink()
+        draft.unlink()
+        # GDAL reports no write that fails as a file is closed, and the tile then reads as no data.
+        with rasterio.open(path) as raster:
+            for window, bits in sums:
+                if _bits(raster.read(1, window=Window.from_slices(*window))) != bits:
+                    raise OSError(f"{path.name} was not written whole. Is the disk full?")
     return thumbnail
+
+
+def _bits(values: np.ndarray) -> int:
+    """A checksum that ignores signs, which a NaN need not keep."""
+    return int(np.abs(values, dtype=np.float32).view(np.uint32).sum(dtype=np.uint32))

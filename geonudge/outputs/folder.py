@@ -1,5 +1,6 @@
 """A run's folder, local or on object storage, in which a file appears whole or not at all."""
 
+import errno
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,6 +14,7 @@ from geonudge.errors import InputError
 
 FORMAT = 1
 """The version of the folder's layout, as recorded in summary.json."""
+_NEARLY_FULL = 64 * 2**20
 
 
 def locate(url: str) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -71,7 +73,13 @@ class Folder:
     def write(self, name: str, workshop: Path, writer: Callable[[Path], object]) -> None:
         """Have `writer` make the file, then bring it in, after any files it made beside it."""
         with tempfile.TemporaryDirectory(dir=workshop) as drafts:
-            writer(Path(drafts, name))
+            try:
+                writer(Path(drafts, name))
+            except Exception as error:
+                # Each of GDAL's drivers has its own error for a full disk, and few of them say so.
+                if shutil.disk_usage(drafts).free > _NEARLY_FULL:
+                    raise
+                raise OSError(errno.ENOSPC, "No space left on device", name) from error
             for draft in sorted(Path(drafts).iterdir(), key=lambda path: path.name == name):
                 target = f"{self._root}/{draft.name}"
                 if self._local:
