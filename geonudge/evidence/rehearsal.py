@@ -23,7 +23,7 @@ from geonudge.policy.stands import pool
 
 # The ratio form of α costs m² gains a held-out unit. Past this many, the direct weight serves.
 MOST_COUNTERFACTUALS = 60_000_000
-# So it does if the planner's terms explain more than this share of the treatment's surprises.
+# So it does if the planner's terms explain more than this share of what the covariates leave.
 _MOST_TIED = 0.01
 
 
@@ -112,13 +112,15 @@ class Rehearsal:
         return [self._ratio_weight(stage.rule, stage.held, decision) for stage, decision in pairs]
 
     def _terms_follow_treatment(self) -> bool:
-        """Whether a mask, zone, cost or benefit is tied to the treatment, among like units.
+        """Whether a mask, zone, cost or benefit follows the treatment or outcome of like units.
 
         The ratio form asks what the plan would do for a unit at another treatment, under that
         unit's own terms. With a mask such as "NDVI above 0.6", those would not be the same.
         """
-        terms, state = self.terms, self.state
-        surprise = (state.surprise if state.usual.size else state.dose).astype(float)
+        rows = self.held_out.rows
+        terms, state = self.terms.take(rows), self.state
+        doses = state.surprise if state.usual.size else state.dose
+        surprise = np.column_stack([doses[rows], self.held_out.residual[rows]])
         surprise -= surprise.mean(axis=0)
         groupings = [terms.eligible, terms.zone] + [
             np.digitize(amounts, np.quantile(amounts, np.arange(1, 8) / 8), right=True)
