@@ -91,9 +91,7 @@ class Writer:
         choice = plan.choose(found) if self.prescribed else np.full(len(cells), -1)
         rows = np.flatnonzero(choice >= 0)
         if self.prescribed:
-            # Refits differ on a unit's gain by its spread, and choose it if that clears the price.
-            margin = torch.from_numpy(surplus / (found.offer.proposal.spread + 1e-30)).float()
-            maps["stability"][cells] = (torch.special.ndtr(margin) * 128).round_().numpy() / 128
+            maps["stability"][cells] = _stability(surplus, found)
         barred = ~found.offer.allowed[choice[rows], rows]
         status[cells[rows[barred]]] = Status.UNSUPPORTED
         maps["priority"][cells[rows[barred]]] = np.nan
@@ -110,3 +108,19 @@ class Writer:
         if terms.cost is not None:
             measures[2] = maps["cost"][treated] = terms.cost[rows] * plan.prices.factors[choice]
         return rows, choice, measures
+
+
+def _stability(surplus: np.ndarray, found: Candidates) -> np.ndarray:
+    """The chance (n,) that a refit's gain, which strays by the spread, still clears the prices.
+
+    The units of a patch or a stand are chosen together, so their sums decide.
+    """
+    spread, lot = (
+        found.offer.proposal.spread,
+        found.terms.stand if found.patch is None else found.patch,
+    )
+    if lot is not None:
+        sums = (np.bincount(lot + 1, values)[lot + 1] for values in (surplus, spread))
+        surplus, spread = np.where(lot >= 0, next(sums), -np.inf), next(sums)
+    margin = torch.from_numpy(surplus / (spread + 1e-30)).float()
+    return (torch.special.ndtr(margin) * 128).round_().numpy() / 128

@@ -9,7 +9,7 @@ from geonudge.policy.limits import ROUNDING, is_exact
 from geonudge.policy.units import Units, hashed
 
 # How much a segment's shape counts against the evenness of its scores. 0 gives ragged threads.
-_COMPACTNESS = 0.7
+_COMPACTNESS = 1.0
 # Under this ratio of the greatest to the least area, free growth strands too many pixels.
 _ROOMY = 2.4
 
