@@ -114,6 +114,7 @@ def check(
     show_checkup(checkup)
     if (figure := checkup.plot()) is not None:
         picture = picture or Path(tempfile.mkdtemp(prefix="geonudge-"), "layers.png")
+        picture.parent.mkdir(parents=True, exist_ok=True)
         figure.savefig(picture, format="png", dpi=100)
         say(f"Picture of the aligned layers: {picture}")
 

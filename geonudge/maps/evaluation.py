@@ -27,10 +27,12 @@ def same_layers(model: Model, survey: Survey) -> bool:
     if seen is None or not np.array_equal(seen.terms.index, model.origin.index[own]):
         return False
     treatment, plain = sample.treatment[own], sample.context[:, sample.plain_columns][own]
-    slack = 1e-4 * treatment.std(axis=0, dtype=float)
+    # Packing a layer as integers does not make it new, but the least move of a point does.
+    slack = 0.01 * treatment.std(axis=0, dtype=float) * (sample.places is None) + 1e-9
+    plain, given = plain.clip(-6e4, 6e4).astype(float), seen.plain.clip(-6e4, 6e4)
     return bool(
         (np.abs(seen.treatment - treatment) <= slack).all()
-        and np.allclose(seen.plain.clip(-6e4, 6e4), plain.clip(-6e4, 6e4), 2e-3, 1e-4)
+        and (np.abs(given - plain) <= 0.01 * plain.std(axis=0) + 1e-3 * np.abs(plain)).all()
     )
 
 

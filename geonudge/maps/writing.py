@@ -115,10 +115,8 @@ def _stability(surplus: np.ndarray, found: Candidates) -> np.ndarray:
 
     The units of a patch or a stand are chosen together, so their sums decide.
     """
-    spread, lot = (
-        found.offer.proposal.spread,
-        found.terms.stand if found.patch is None else found.patch,
-    )
+    spread = found.offer.proposal.spread
+    lot = found.terms.stand if found.patch is None else found.patch
     if lot is not None:
         sums = (np.bincount(lot + 1, values)[lot + 1] for values in (surplus, spread))
         surplus, spread = np.where(lot >= 0, next(sums), -np.inf), next(sums)

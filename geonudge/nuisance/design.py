@@ -69,7 +69,7 @@ class Design:
         )
         if not support:
             return replace(design, support=None, features=features)
-        envelope = Envelope.around(sample.context, sample.plain_columns)
+        envelope = Envelope.around(sample.context, sample.plain_columns, sample.sources)
         return replace(design, envelope=envelope, features=features)
 
     @classmethod

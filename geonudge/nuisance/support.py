@@ -29,23 +29,36 @@ class Support(Protocol):
 
 @dataclass(frozen=True)
 class Envelope:
-    """The range of some columns in the training data."""
+    """The range of some columns in the training data.
+
+    Each of `classes` lists places in `columns`: the indicators of one covariate, of which every
+    training unit had one set. A unit with none is of a class that was never seen.
+    """
 
     columns: np.ndarray
     low: np.ndarray
     high: np.ndarray
+    classes: list[np.ndarray]
 
     @classmethod
-    def around(cls, values: np.ndarray, columns: np.ndarray) -> "Envelope":
+    def around(cls, values: np.ndarray, columns: np.ndarray, sources: list[str]) -> "Envelope":
         """Small samples miss more of the true range, and get a wider margin."""
         low, high = (pick(values[:, columns], axis=0).astype(float) for pick in (np.min, np.max))
         margin = max(MARGIN, 3 / len(values) ** 0.5) * (high - low) + 1e-3 * (low == high)
-        return cls(columns, low - margin, high + margin)
+        highest = values[:, columns] == high
+        paired = (low < high) & (highest | (values[:, columns] == low)).all(axis=0)
+        names = np.array(sources, str)[columns]
+        groups = (np.flatnonzero(paired & (names == name)) for name in np.unique(names[paired]))
+        classes = [group for group in groups if (highest[:, group].sum(axis=1) == 1).all()]
+        return cls(columns, low - margin, high + margin, classes)
 
     def holds(self, values: np.ndarray) -> np.ndarray:
         inside = np.ones(len(values), bool)
         for column, low, high in zip(self.columns, self.low, self.high, strict=True):
             inside &= (values[:, column] >= float(low)) & (values[:, column] <= float(high))
+        middle = (self.low + self.high) / 2
+        for group in self.classes:
+            inside &= np.any([values[:, self.columns[at]] > middle[at] for at in group], axis=0)
         return inside
 
 

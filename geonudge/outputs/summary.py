@@ -99,6 +99,9 @@ def inherited(summary: dict[str, Any], study: Study) -> Assessment | None:
     terms = terms_of(study)
     if summary["terms"] != terms | {"nudge": terms["nudge"] or summary["terms"]["nudge"]}:
         return None
+    # The same hectares or money are another share of other land.
+    if study.budget.area is not None or study.budget.total is not None:
+        return None
     evidence = dict(summary["evidence"])
     if rivals := evidence.get("comparisons"):
         evidence["comparisons"] = {name: rivals[name] for name in rivals if name != "drawn"}

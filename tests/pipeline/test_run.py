@@ -65,7 +65,10 @@ def test_the_folder_holds_every_output_and_no_scratch(fitted):
 def test_all_the_evidence_is_there(fitted):
     evidence = fitted.result.summary["evidence"]
     assert set(evidence["comparisons"]) == {"random", "highest_outcome", "highest_treatment"}
-    assert not evidence["comparisons"]["random"]["as_good"]
+    lead = evidence["comparisons"]["random"]["difference"]
+    true_lead = true_effect(fitted.world, fitted.result) - 0.15 * fitted.world.effect(-0.15).mean()
+    assert lead["estimate"] < 0 and abs(lead["estimate"] - true_lead) < lead["high"] - lead["low"]
+    assert evidence["comparisons"]["random"]["as_good"] == (lead["high"] >= 0)
     assert evidence["controls"]["placebo"]["passed"] and not evidence["spillover"]["detected"]
     assert 0 < evidence["sensitivity"]["robustness_value"] < 1
     assert abs(evidence["overlap"]["mean_weight"]) < 0.05
@@ -181,3 +184,16 @@ def test_the_papers_methods_keep_the_budget_and_gain(study, fitted, method):
     assert 0 < treated(result).mean() <= 0.15
     assert share_of_best(fitted.world, result) > 0.3
     assert_near_truth(result, true_effect(fitted.world, result))
+
+
+def test_a_class_that_was_never_seen_is_unsupported(tmp_path):
+    world = landscape(80, seed=8)
+    fuel = np.digitize(world.covariates["soil"], [-0.5, 0.5])
+    covariates = {"moisture": "moisture.tif", "fuel": {"path": "fuel.tif", "categorical": True}}
+    study = files.write_study(world, tmp_path, covariates=covariates, require_evidence=False)
+    files.write_layer(tmp_path / "fuel.tif", fuel)
+    first = gn.run(study, tmp_path / "first")
+    fuel[:20] = 77
+    files.write_layer(tmp_path / "fuel.tif", fuel)
+    status = layer(gn.plan(first, study, tmp_path / "second"), "status")
+    assert (status[:20] == 2).all() and (status[20:] > 2).mean() > 0.9
