@@ -64,6 +64,8 @@ def test_the_paper_keeps_to_whole_steps(rows):
 class Plain:
     """Flat ground on which a degree is a kilometre, with no land east of 4."""
 
+    outlines_land = True
+
     def move(self, lonlat, east_north_m):
         return lonlat + east_north_m / 1000
 
