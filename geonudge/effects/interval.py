@@ -28,6 +28,12 @@ class Interval:
         low, high = sorted((self.low * factor + 0.0, self.high * factor + 0.0))
         return Interval(self.estimate * factor + 0.0, low, high, self.standard_error * abs(factor))
 
+    def widened(self, error: float) -> "Interval":
+        """The interval with a further, independent standard `error`."""
+        half = float(np.hypot(self.high - self.estimate, 1.96 * error))
+        both = float(np.hypot(self.standard_error, error))
+        return Interval(self.estimate, self.estimate - half, self.estimate + half, both)
+
     def covers(self, value: float) -> bool:
         return self.low <= value <= self.high
 

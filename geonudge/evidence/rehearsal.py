@@ -84,6 +84,15 @@ class Rehearsal:
         alone = self.sample.kernel is None and offer.proposal.nudges is None
         return Decision(offer, allocation.choose(units), allocation.prices if alone else None)
 
+    def drift(self, decisions: Sequence[Decision], limits: Limits) -> float:
+        """How much more the final rule expects, per eligible unit, of its plan than of these."""
+        final = self.decide(self.offer(self.fitted.rule), limits)
+        values = [
+            final.offer.proposal.gains.at(d.choice).sum(dtype=float) for d in (final, *decisions)
+        ]
+        tested = np.average(values[1:], weights=[len(trial.held) for trial in self.trials])
+        return float(abs(values[0] - tested) / max(self.terms.eligible.sum(), 1))
+
     def score(
         self,
         plans: Sequence[np.ndarray],

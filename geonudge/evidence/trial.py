@@ -104,7 +104,8 @@ class Trial:
         """
         predicted, features = self._describe(state)
         count = state.usual.shape[1]
-        if not count:
+        # With spillover a plan does change the means, through the neighbours' treatment.
+        if count < state.treatment.shape[1]:
             return predicted, features
         typical, means = state.typical(), np.zeros_like(features)
         for step in np.vstack([self._root, -self._root]):

@@ -18,6 +18,8 @@ from geonudge.policy.limits import Limits
 # At one half-width, sound plans would fail each control once in twenty times.
 CONTROL_WIDTHS, CONTROL_SIZE = 1.4, 0.15
 SPILLOVER_WIDTHS = 1.7
+# The map is not quite the plan that was tested. Their gap, times this, is a further error.
+DRIFT_ERROR = 1.5
 LITTLE_VARIANCE = 0.1
 _RIVALS = {
     "random": "Choosing at random",
@@ -67,7 +69,9 @@ def assess(
     level = held_out.by_block_size(score).index(gain)
     blocks = {"count": held_out.block_counts[level], "size_m": rehearsal.sample.block_sizes[level]}
     found = Assessment(gain.times(sign), {"blocks": blocks})
-    gain = _check_controls(found, rehearsal, score, gain, sign)
+    drift = found.evidence["drift"] = scale * rehearsal.drift(decisions, limits)
+    gain = _check_controls(found, rehearsal, score, gain, sign).widened(DRIFT_ERROR * drift)
+    found.effect = gain.times(sign)
 
     explained = Explained.of(rehearsal.sample)
     treated = float(np.mean([np.mean(decision.choice >= 0) for decision in decisions]))

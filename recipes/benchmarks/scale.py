@@ -83,6 +83,8 @@ def write_study(folder, side, variant):
             for name in NAMES[1:]
             for radius in radii
         }
+    elif variant == "warped":
+        study["grid"] = {"crs": "EPSG:3310", "resolution": "10 m"}
     elif variant == "replan":
         study["budget"] = {"share": 0.05}
     path = folder / f"{variant}.yaml"
@@ -123,7 +125,7 @@ def measure(*arguments):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    variants = ["plain", "replan", "projects", "zones", "atoms", "layers"]
+    variants = ["plain", "replan", "projects", "zones", "atoms", "layers", "warped"]
     parser.add_argument("--sides", type=int, nargs="+", default=[1000, 3464, 10980])
     parser.add_argument("--variants", nargs="*", choices=variants, default=variants[:3])
     parser.add_argument(

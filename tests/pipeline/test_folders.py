@@ -85,8 +85,8 @@ def test_new_settings_replace_old_results_and_keep_the_users_files(study, copy, 
 
 def test_a_changed_layer_is_learned_anew(fitted, study, copy):
     files.write_layer(study.parent / "severity.tif", 10 * fitted.world.outcome)
-    effect = gn.run(study, copy).summary["effect"]["estimate"]
-    assert effect == pytest.approx(10 * fitted.result.summary["effect"]["estimate"], rel=0.1)
+    effect = gn.run(study, copy).summary["effect_predicted"]
+    assert effect == pytest.approx(10 * fitted.result.summary["effect_predicted"], rel=0.1)
 
 
 def test_a_refused_study_leaves_the_old_results_whole(study, copy):
