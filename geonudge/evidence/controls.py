@@ -42,16 +42,18 @@ def control_residual(rehearsal: Rehearsal, name: str) -> np.ndarray:
 def spillover(rehearsal: Rehearsal) -> Interval | None:
     """The outcome's slope in the neighbours' mean treatment, beyond what the model knows.
 
-    With several treatments it is the clearest slope. None for rows, and if the study models it.
+    Spillover often falls on a few assets, so the slope is also taken with weight on the pixels
+    whose predicted outcome is unusual. The clearest slope counts, also among several treatments.
+    None for rows, and if the study models it.
     """
-    sample, held_out = rehearsal.sample, rehearsal.held_out
+    sample, held_out, trials = rehearsal.sample, rehearsal.held_out, rehearsal.trials
     if sample.layout is None or sample.kernel is not None:
         return None
     images = sample.layout.image(rehearsal.state.dose.T)
+    unusual = held_out.gather([(t.predicted - t.predicted.mean()) ** 2 for t in trials])
     slopes = []
     for around in sample.layout.rows(neighbours_mean(images, disc(REACH, (1, 1)))):
-        novel = held_out.gather(
-            [trial.unexplained(around[trial.held]) for trial in rehearsal.trials]
-        )
-        slopes.append(held_out.total(novel * held_out.residual / (novel @ novel + 1e-300)))
+        novel = held_out.gather([trial.unexplained(around[trial.held]) for trial in trials])
+        for probe in (novel, novel * unusual):
+            slopes.append(held_out.total(probe * held_out.residual / (probe @ novel + 1e-300)))
     return max(slopes, key=lambda slope: abs(slope.estimate) / (slope.standard_error + 1e-300))

@@ -21,11 +21,10 @@ class Cache:
     """A folder that every worker can reach. Its name stands for the inputs and settings."""
 
     url: str
-    device: str = "cpu"
 
     def read(self, name: str) -> Any:
         files, path = fsspec.url_to_fs(f"{self.url}/{name}")
-        return from_bytes(_CODEC.decode(files.cat_file(path)), self.device)
+        return from_bytes(_CODEC.decode(files.cat_file(path)))
 
     def keep(self, name: str, compute: Callable[[], T], *, anew: bool = False) -> T:
         """The stored result, computed first if need be. It is read back, as after a resume."""
@@ -34,7 +33,7 @@ class Cache:
             return self.read(name)
         packed = to_bytes(compute())
         put(files, path, _CODEC.encode(packed))
-        return from_bytes(packed, self.device)
+        return from_bytes(packed)
 
 
 def tile_name(stage: str, tile: Slices) -> str:

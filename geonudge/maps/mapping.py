@@ -23,6 +23,7 @@ from geonudge.maps.sources import Pixels, Source, TableRows, tile_side
 from geonudge.maps.store import Status, Variable, create_store, create_table, nudge_names
 from geonudge.maps.survey import survey
 from geonudge.maps.writing import MEASURES, Tally, Writer
+from geonudge.nuisance.network import choose_device
 from geonudge.policy.offers import Menu
 from geonudge.study import Study
 
@@ -62,7 +63,7 @@ def draft_plan(
     model = model.on(data.places if isinstance(data, Rows) else None)
     sample, fitted, zones = model.sample, model.fitted, data.zone_names
     menu, factors = planning_menu(study, model.menu, sample, model.settings["method"])
-    source = _source(data, model, cache.device)
+    source = _source(data, model, choose_device(study.device))
     own = model.origin.index[(model.origin.index >= 0) & (model.origin.shape == source.shape)]
     scorer = Scorer(
         source, cache, fitted.design, fitted.rule, menu, own, sample.plain_columns, len(zones)

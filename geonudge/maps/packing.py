@@ -74,9 +74,9 @@ def to_bytes(value: Any) -> bytes:
     return json.dumps(tree).encode() + b"\n" + content
 
 
-def from_bytes(packed: bytes, device: str = "cpu") -> Any:
+def from_bytes(packed: bytes) -> Any:
     line, _, content = packed.partition(b"\n")
-    return unpack(json.loads(line), content, device)
+    return unpack(json.loads(line), content)
 
 
 def _dataclass(name: str) -> Callable[..., Any]:

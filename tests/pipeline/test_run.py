@@ -113,7 +113,7 @@ def test_gaps_a_partial_outcome_and_layers_in_memory(tmp_path):
 
 
 def test_a_fuel_break_is_credited_with_what_it_protects(tmp_path):
-    world = asset_landscape(128, seed=1)
+    world = asset_landscape(192, seed=1)
     study = files.write_study(world, tmp_path, spillover={"radius": "90 m"})
     result = gn.run(study, tmp_path / "out")
     assert true_effect(world, result) / world.best_spillover_effect(-0.15, 0.15) > 0.8
