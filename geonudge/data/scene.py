@@ -120,10 +120,6 @@ class Scene:
         """One row for each of `zone_names`, in the grid's CRS."""
         return self._regions["zones"].shapes()
 
-    def stand_shapes(self) -> "gpd.GeoDataFrame":
-        """One row for each of `stand_names`, in the grid's CRS."""
-        return self._regions["stands"].shapes()
-
     def inputs(self) -> list[dict[str, Any]]:
         """{name, role, path, sha256} of each file or in-memory object that a layer reads."""
         return [dict(entry) for entry in self._inputs]

@@ -56,10 +56,3 @@ def cluster_variance(influence: np.ndarray, clusters: np.ndarray | None) -> tupl
         return float(squares.sum()), 1.0
     degrees = 3 * squares.sum() ** 2 / (squares**2).sum()
     return float(squares.sum() * count / (count - 1)), float(min(degrees, count - 1))
-
-
-def mean_interval(scores: np.ndarray, clusters: np.ndarray | None = None) -> Interval:
-    """The mean of `scores` (n,), with errors clustered by the labels `clusters` (n,)."""
-    mean = float(np.mean(scores, dtype=float))
-    variance, degrees = cluster_variance((scores - mean) / len(scores), clusters)
-    return Interval.around(mean, variance**0.5, degrees)

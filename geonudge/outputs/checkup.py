@@ -22,6 +22,7 @@ from geonudge.study import Study
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from xarray import Dataset
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,10 @@ class Checkup:
         expected = _expected(study, units["total"], sample, len(menu.atoms))
         notes += stray_notes(sample, sign_of(study.goal)) + _sizes(sample, menu)
         return cls(found["layers"], found["ledger"], units, work, notes, expected, data)
+
+    def aligned(self, chunk: int = 1024) -> Dataset | None:
+        """The layers on the study's grid, as dask arrays in chunks of `chunk`; None for a table."""
+        return self._data.dataset(chunk) if isinstance(self._data, Scene) else None
 
     def plot(self) -> Figure | None:
         """A picture of the aligned layers; None for a table."""

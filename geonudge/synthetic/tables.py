@@ -7,8 +7,6 @@ import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
-TREATMENT_KINDS = ("smooth", "zeros", "steps", "saturating")
-
 
 @dataclass(frozen=True)
 class Table:

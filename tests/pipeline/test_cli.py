@@ -57,6 +57,9 @@ def test_check_shows_layers_ledger_costs_and_a_picture(type_in, fitted, study):
     assert status == 0 and "1,280  dropped: no data in soil" in said
     assert "15,104  eligible" in said and "Expected time" in said
     assert (study.parent / "layers.png").read_bytes().startswith(b"\x89PNG")
+    aligned = gn.check(study).aligned(50)["soil"]
+    assert aligned.chunks == ((50, 50, 28),) * 2
+    np.testing.assert_array_equal(aligned, soil.astype("float32"))
 
 
 def test_init_writes_a_valid_study_and_never_overwrites(type_in, tmp_path):
