@@ -191,5 +191,6 @@ def _check_spillover(found: Assessment, rehearsal: Rehearsal, sign: int) -> None
         if detected:
             found.notes.append(
                 "The data show spillover: the neighbours' treatment predicts a pixel's outcome. "
-                "This plan counts only a pixel's own. Add `spillover: {radius: ...}` to count both."
+                "This plan counts only a pixel's own, so it may be far from the best, and its "
+                "interval may be wrong. Add `spillover: {radius: ...}` to count both."
             )

@@ -51,8 +51,8 @@ def table(
     """Confounded treatments with skewed noise, and a curved response that differs by row.
 
     `world` fixes the functions and `seed` the rows, so another seed gives fresh rows of the same
-    world. `strength` scales the treatments' effect. `kind` is one of `TREATMENT_KINDS`: the
-    treatments may have 30% exact zeros, whole-number steps, or a ceiling that many rows near.
+    world. `strength` scales the treatments' effect. `kind` is "smooth", or gives the treatments
+    30% exact "zeros", whole-number "steps", or a "saturating" ceiling that many rows near.
     `shape` is one of `TABLE_SHAPES`:
 
     - "ridges": smooth functions of a few normal covariates.
