@@ -1,12 +1,11 @@
 """The command line. Heavy libraries load inside the commands, so that --help is quick."""
 
-import atexit
 import gc
 import json
 import sys
 import tempfile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -30,6 +29,16 @@ Scheduler = Annotated[
 ]
 
 
+def _load_pipeline() -> Any:
+    """The libraries make a million lasting objects, which the collector need never visit."""
+    gc.disable()
+    from geonudge import pipeline
+
+    gc.freeze()
+    gc.enable()
+    return pipeline
+
+
 def _show_version(wanted: bool) -> None:
     if wanted:
         print(f"geonudge {__version__}")
@@ -48,7 +57,7 @@ def _options(
 @app.command()
 def demo(out: Out = "geonudge-demo", seed: Annotated[int, typer.Option(min=0)] = 0) -> None:
     """Plan for a made-up landscape, and compare with the known truth."""
-    from geonudge import pipeline
+    pipeline = _load_pipeline()
     from geonudge.outputs.claim import Claim
     from geonudge.outputs.terminal import say, show_result
     from geonudge.synthetic import files, landscape
@@ -107,7 +116,7 @@ def check(
     ] = None,
 ) -> None:
     """Read the inputs and say what would be run. Nothing is trained."""
-    from geonudge import pipeline
+    pipeline = _load_pipeline()
     from geonudge.outputs.terminal import say, show_checkup
 
     checkup = pipeline.check(study)
@@ -122,7 +131,7 @@ def check(
 @app.command()
 def run(study: StudyFile, out: Out, chunk: Chunk = None, scheduler: Scheduler = None) -> None:
     """Fit, evaluate, allocate and write a plan. Run it again to resume."""
-    from geonudge import pipeline
+    pipeline = _load_pipeline()
     from geonudge.outputs.terminal import show_result
 
     show_result(pipeline.run(study, out, chunk=chunk, scheduler=scheduler))
@@ -137,7 +146,7 @@ def plan(
     scheduler: Scheduler = None,
 ) -> None:
     """Plan anew with the models of a finished run. Nothing is trained."""
-    from geonudge import pipeline
+    pipeline = _load_pipeline()
     from geonudge.outputs.terminal import show_result
 
     show_result(pipeline.plan(fitted, study, out, chunk=chunk, scheduler=scheduler))
@@ -145,9 +154,6 @@ def plan(
 
 def main() -> None:
     """Exit with 0 when done, 2 for bad input, and 1 when the machine or a solver fails."""
-    # The libraries make millions of lasting objects, which the collector need not keep visiting.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
     try:
         app(prog_name="geonudge")
     except GeonudgeError as error:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -19,53 +20,54 @@ def pack(value: Any) -> tuple[Any, bytes]:
     Fields with the metadata ``{"stored": False}`` are left out, and come back as their defaults.
     """
     arrays: dict[str, np.ndarray] = {}
-    names: dict[int, str] = {}
-
-    def describe(item: Any) -> Any:
-        if isinstance(item, np.ndarray | torch.Tensor):
-            name = names.setdefault(id(item), str(len(names)))
-            if isinstance(item, torch.Tensor):
-                arrays[name] = item.detach().cpu().contiguous().numpy()
-                return {"tensor": name}
-            arrays[name] = np.asarray(item, order="C")
-            return {"array": name}
-        if dataclasses.is_dataclass(item):
-            kept = [f.name for f in dataclasses.fields(item) if f.metadata.get("stored", True)]
-            home = type(item).__module__.removeprefix("geonudge.")
-            fields = {name: describe(getattr(item, name)) for name in kept}
-            return {"class": f"{home}.{type(item).__name__}", "fields": fields}
-        if isinstance(item, dict):
-            return {"dict": {key: describe(member) for key, member in item.items()}}
-        if isinstance(item, tuple):
-            return {"tuple": [describe(member) for member in item]}
-        if isinstance(item, list):
-            return [describe(member) for member in item]
-        return item.item() if isinstance(item, np.generic) else item
-
-    return describe(value), safetensors.numpy.save(arrays)
+    return _describe(value, arrays, {}), safetensors.numpy.save(arrays)
 
 
 def unpack(tree: Any, content: bytes, device: str = "cpu") -> Any:
     """The value that `pack` described, with its tensors on `device`."""
-    arrays = safetensors.numpy.load(content)
+    return _build(tree, safetensors.numpy.load(content), device)
 
-    def build(node: Any) -> Any:
-        match node:
-            case {"array": name}:
-                return arrays[name]
-            case {"tensor": name}:
-                return torch.tensor(arrays[name], device=device)
-            case {"class": name, "fields": fields}:
-                return _dataclass(name)(**{key: build(member) for key, member in fields.items()})
-            case {"dict": members}:
-                return {key: build(member) for key, member in members.items()}
-            case {"tuple": members}:
-                return tuple(map(build, members))
-            case list():
-                return list(map(build, node))
-        return node
 
-    return build(tree)
+# These two are no closures: one that calls itself would keep a tile's arrays until a collection.
+def _describe(item: Any, arrays: dict[str, np.ndarray], names: dict[int, str]) -> Any:
+    describe = partial(_describe, arrays=arrays, names=names)
+    if isinstance(item, np.ndarray | torch.Tensor):
+        name = names.setdefault(id(item), str(len(names)))
+        if isinstance(item, torch.Tensor):
+            arrays[name] = item.detach().cpu().contiguous().numpy()
+            return {"tensor": name}
+        arrays[name] = np.asarray(item, order="C")
+        return {"array": name}
+    if dataclasses.is_dataclass(item):
+        kept = [f.name for f in dataclasses.fields(item) if f.metadata.get("stored", True)]
+        home = type(item).__module__.removeprefix("geonudge.")
+        fields = {name: describe(getattr(item, name)) for name in kept}
+        return {"class": f"{home}.{type(item).__name__}", "fields": fields}
+    if isinstance(item, dict):
+        return {"dict": {key: describe(member) for key, member in item.items()}}
+    if isinstance(item, tuple):
+        return {"tuple": list(map(describe, item))}
+    if isinstance(item, list):
+        return list(map(describe, item))
+    return item.item() if isinstance(item, np.generic) else item
+
+
+def _build(node: Any, arrays: dict[str, np.ndarray], device: str) -> Any:
+    build = partial(_build, arrays=arrays, device=device)
+    match node:
+        case {"array": name}:
+            return arrays[name]
+        case {"tensor": name}:
+            return torch.tensor(arrays[name], device=device)
+        case {"class": name, "fields": fields}:
+            return _dataclass(name)(**{key: build(member) for key, member in fields.items()})
+        case {"dict": members}:
+            return {key: build(member) for key, member in members.items()}
+        case {"tuple": members}:
+            return tuple(map(build, members))
+        case list():
+            return list(map(build, node))
+    return node
 
 
 def to_bytes(value: Any) -> bytes:

@@ -13,7 +13,9 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from multiprocessing import get_context
 from pathlib import Path
 
 import geopandas as gpd
@@ -54,7 +56,9 @@ def write_inputs(folder, side):
 def write_zones(folder, side, count):
     extent = shapely.box(*(TRANSFORM @ (0, side)), *(TRANSFORM @ (side, 0)))
     seeds = np.random.default_rng(0).uniform(extent.bounds[:2], extent.bounds[2:], (count, 2))
-    cells = shapely.get_parts(shapely.voronoi_polygons(shapely.multipoints(seeds), 0, extent))
+    cells = shapely.get_parts(
+        shapely.voronoi_polygons(shapely.multipoints(seeds), extend_to=extent)
+    )
     frame = gpd.GeoDataFrame(geometry=shapely.intersection(cells, extent), crs=32610)
     frame.assign(name=[f"district {at}" for at in range(count)]).to_file(folder / f"{count}.gpkg")
     return {"path": f"{count}.gpkg", "field": "name", "max_share": 0.16}
@@ -113,6 +117,12 @@ def floor(folder, side):
     return seconds
 
 
+def apart(function, *arguments):
+    """In another process, since a command inherits the peak memory of the one that starts it."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
 def measure(*arguments):
     """Wall seconds, CPU seconds and peak gigabytes of a command."""
     start = time.perf_counter()
@@ -136,8 +146,8 @@ def main():
         folder = options.folder / str(side)
         if not folder.exists():
             folder.mkdir(parents=True)
-            write_inputs(folder, side)
-        least = floor(folder, side)
+            apart(write_inputs, folder, side)
+        least = apart(floor, folder, side)
         print(f"{side**2 / 1e6:.0f} million pixels; the floor takes {least:.1f} s", flush=True)
         for variant in options.variants:
             study, out = write_study(folder, side, variant), folder / variant

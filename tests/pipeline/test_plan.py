@@ -1,5 +1,7 @@
 """`plan`: every limit holds for the map as written, with no training."""
 
+import gc
+
 import geopandas as gpd
 import numpy as np
 import pytest
@@ -170,3 +172,20 @@ def test_what_the_models_cannot_serve_is_refused(study, replan, keys, words):
 def test_a_plan_never_replaces_its_own_run(fitted, study):
     with pytest.raises(gn.InputError, match="another --out"):
         gn.plan(fitted.result.path, study, f"{fitted.result.path}/../out")
+
+
+def test_tiles_are_freed_without_the_garbage_collector(fitted, wide, tmp_path):
+    """A cycle that holds a tile makes memory grow with the raster."""
+    gc.collect()
+    gc.set_debug(gc.DEBUG_SAVEALL)
+    try:
+        gn.plan(fitted.result, wide, tmp_path)
+        gc.collect()
+        held = {id(item): item for item in gc.get_referents(*gc.garbage)}.values()
+        held = [part for item in held for part in (item.values() if type(item) is dict else [item])]
+    finally:
+        gc.set_debug(0)
+        gc.garbage.clear()
+    assert not [
+        item for item in held if isinstance(item, np.ndarray) and item.shape[-1:] == (512**2,)
+    ]
