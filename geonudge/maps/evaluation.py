@@ -16,7 +16,7 @@ from geonudge.policy.limits import Limits
 from geonudge.policy.offers import Menu, Terms
 
 # A rehearsal treats at least this many units, and this many projects, if the map does.
-FEWEST_TREATED, FEWEST_PROJECTS = 200, 20
+FEWEST_TREATED, FEWEST_PROJECTS = 1000, 20
 # Fewer treated units than this in the survey's sample say little of the map's count.
 _FEWEST_COUNTED = 30
 

@@ -72,7 +72,7 @@ def test_new_settings_replace_old_results_and_keep_the_users_files(study, copy, 
     (copy / "plan.qgz").write_text("mine")
     gn.run(varied(study, "exported", exports=["shapefile"], projects={"min_area": 2}), copy)
     assert (copy / "plan.shp").exists()
-    result = gn.run(varied(study, "small", budget={"share": 0.01}), copy)
+    result = gn.run(varied(study, "small", budget={"share": 0.01}, require_evidence=False), copy)
     assert treated(result).sum() == result.projects["units"].sum() == 163
     assert "project" not in result.maps
     assert {p.name for p in copy.glob("plan.*")} == {
