@@ -50,11 +50,7 @@ def run(
     """
     with _opened(study) as study, _working(out, chunk, scheduler, progress) as (claim, passes):
         device, data = choose_device(study.device), _training_data(study)
-        if isinstance(data, Rows):
-            target: Rows | Scene = data
-        else:
-            target = open_scene(study, data[0].encoding) if data[0].name else data[0]
-        fit = fit_key(study, data)
+        target, fit = _target(study, data), fit_key(study, data)
         key = plan_key(study, target, fit)
         if claim.finished(key):
             claim.finish()
@@ -107,8 +103,7 @@ def check(study: StudyLike) -> Checkup:
             return Checkup.of(study, (open_rows if study.is_table else open_scene)(study), None)
         data = _training_data(study)
         sample, _, _, menu = draw_sample(study, data, Passes(), "cpu")
-        target = data if isinstance(data, Rows) else open_scene(study, data[0].encoding)
-        return Checkup.of(study, target, (sample, menu))
+        return Checkup.of(study, _target(study, data), (sample, menu))
 
 
 @contextmanager
@@ -138,13 +133,18 @@ def _training_data(study: Study) -> Rows | list[Scene]:
     return open_rows(study) if study.is_table else training_scenes(study)
 
 
+def _target(study: Study, data: Rows | list[Scene]) -> Rows | Scene:
+    """The units to plan for. They are open already, unless only other scenes are learned from."""
+    if isinstance(data, Rows):
+        return data
+    return open_scene(study, data[0].encoding) if data[0].name else data[0]
+
+
 def _check_fits(study: Study, model: Model) -> None:
     if study.is_table != (model.encoder is None):
-        kinds = ("rasters", "a table")[:: 1 if study.is_table else -1]
+        fitted, given = ("rasters", "a table") if study.is_table else ("a table", "rasters")
         raise InputError(
-            "the models were fitted on {}, and this study has {}. Use `geonudge run`.".format(
-                *kinds
-            )
+            f"the models were fitted on {fitted}, and this study has {given}. Use `geonudge run`."
         )
     for key, value in fixed_settings(study).items():
         if key in study.model_fields_set and value != model.settings[key]:

@@ -149,8 +149,13 @@ def resolve(keys: Keys, study: Study) -> Keys:
     return keys.model_copy(update={"path": paths[0] if len(paths) == 1 else paths})
 
 
+def catalog_path(study: Study) -> Path:
+    """The catalog that the study names, or the usual one beside it. It need not exist."""
+    return study.folder / (study.catalog or "data_catalog.yaml")
+
+
 def _from_catalog(keys: Keys, study: Study) -> Keys:
-    path = study.folder / (study.catalog or "data_catalog.yaml")
+    path = catalog_path(study)
     if not path.is_file():
         raise InputError(
             f"source {keys.source!r} needs a catalog, and {path} does not exist. "

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,10 @@ class Rows:
 
     def inputs(self) -> list[dict[str, Any]]:
         """{name, role, path, sha256} of every input."""
+        return [dict(entry) for entry in self._inputs]
+
+    @cached_property
+    def _inputs(self) -> list[dict[str, Any]]:
         return record(self._sources)
 
 

@@ -48,7 +48,7 @@ class Rivals:
         A unit costs `price` (n,).
         """
         scores = {
-            name: Score(score.gains * scale, score.weights * scale)
+            name: score.times(scale)
             for name, score in self._scores(decisions, price, COMPARED_UNITS).items()
         }
         if drawn is not None:

@@ -137,6 +137,9 @@ class Score:
     gains: np.ndarray
     weights: np.ndarray
 
+    def times(self, factor: float) -> "Score":
+        return Score(self.gains * factor, self.weights * factor)
+
     def __sub__(self, other: "Score") -> "Score":
         return Score(self.gains - other.gains, self.weights - other.weights)
 

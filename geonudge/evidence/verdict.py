@@ -64,7 +64,7 @@ def assess(
     ]
     firsts = rehearsal.ratio_weights(decisions)
     whole = rehearsal.score([d.offer.nudges(d.choice, menu.atoms) for d in decisions], firsts)
-    score = Score(whole.gains * scale, whole.weights * scale)
+    score = whole.times(scale)
     gain = held_out.interval(score)
     level = held_out.by_block_size(score).index(gain)
     blocks = {"count": held_out.block_counts[level], "size_m": rehearsal.sample.block_sizes[level]}

@@ -6,6 +6,7 @@ import uuid
 from typing import Any
 
 from geonudge import __version__
+from geonudge.data.catalog import catalog_path
 from geonudge.data.files import checksum
 from geonudge.data.rows import Rows
 from geonudge.data.scene import Scene
@@ -34,7 +35,7 @@ def plan_key(study: Study, data: Rows | Scene, *sources: Any) -> str:
 
 def _catalog(study: Study) -> str | None:
     """A catalog's scales and bands change the layers as much as the study's own keys do."""
-    path = study.folder / (study.catalog or "data_catalog.yaml")
+    path = catalog_path(study)
     return checksum(path) if path.is_file() else None
 
 

@@ -207,10 +207,9 @@ class TableRows:
 
     def terms(self, window: Slices, cells: np.ndarray) -> Terms:
         rows = self.rows
-        whole = Terms(
-            np.arange(len(rows)), rows.eligible, None, rows.cost, rows.zones, rows.benefit
-        )
-        return whole.take(self.index(window, cells))
+        index, given = self.index(window, cells), (rows.cost, rows.zones, rows.benefit)
+        cost, zone, benefit = (None if values is None else values[index] for values in given)
+        return Terms(index, rows.eligible[index], None, cost, zone, benefit)
 
     def glimpse(self, tile: Slices, seen: Observed, cells: np.ndarray) -> np.ndarray:
         return np.zeros(0)

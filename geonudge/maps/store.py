@@ -43,6 +43,11 @@ class Status(IntEnum):
     TREAT = 4
 
 
+def count_statuses(status: np.ndarray) -> np.ndarray:
+    """How many units (5,) have each `Status`."""
+    return np.array([np.count_nonzero(status == flag.value) for flag in Status])
+
+
 @dataclass(frozen=True)
 class Variable:
     """One map of the store. Missing values are NaN in floats and 0 in integers."""

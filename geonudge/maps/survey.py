@@ -10,7 +10,7 @@ import numpy as np
 
 from geonudge.maps.passes import Passes
 from geonudge.maps.scoring import Scorer, Witness
-from geonudge.maps.store import Slices, Status
+from geonudge.maps.store import Slices, count_statuses
 from geonudge.policy.offers import Terms
 from geonudge.policy.projects import StandSums
 from geonudge.policy.units import Units, drawn
@@ -76,7 +76,7 @@ def survey(scorer: Scorer, passes: Passes, pixels_a_lot: float) -> Survey:
 
 def _survey_tile(scorer: Scorer, share: float, lot_share: float, tile: Slices) -> Survey:
     record, found = scorer(tile)
-    statuses = np.array([np.count_nonzero(record.status == flag.value) for flag in Status])
+    statuses = count_statuses(record.status)
     witness = record.witness if len(record.witness.treatment) else None
     plain = Survey(statuses, record.eligible, witness, [record.glimpse], share, lot_share)
     if found is None:

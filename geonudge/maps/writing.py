@@ -11,7 +11,7 @@ from geonudge.maps.cache import tile_name
 from geonudge.maps.passes import shape_of
 from geonudge.maps.projects import Pieces
 from geonudge.maps.scoring import Candidates, ScoredTiles
-from geonudge.maps.store import Slices, Status, Store
+from geonudge.maps.store import Slices, Status, Store, count_statuses
 
 MEASURES = ("units", "area_ha", "cost", "effect", "stability")
 
@@ -76,8 +76,7 @@ class Writer:
         store.write(
             tile, {name: v.reshape(shape) for name, v in (maps | {"status": status}).items()}
         )
-        statuses = np.array([np.count_nonzero(status == flag.value) for flag in Status])
-        return Tally(statuses, sums, atoms, pieces)
+        return Tally(count_statuses(status), sums, atoms, pieces)
 
     def _fill(
         self, maps: dict[str, np.ndarray], status: np.ndarray, found: Candidates
