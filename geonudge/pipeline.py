@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from geonudge.data.files import naming
@@ -50,7 +51,10 @@ def run(
     """
     with _opened(study) as study, _working(out, chunk, scheduler, progress) as (claim, passes):
         device, data = choose_device(study.device), _training_data(study)
-        target, fit = _target(study, data), fit_key(study, data)
+        target = _target(study, data)
+        # A new folder has nothing to compare the inputs with, so learning need not wait for that.
+        fresh = fit_model(study, data, passes, device) if claim.is_new() else None
+        fit = fresh.key if fresh else fit_key(study, data)
         key = plan_key(study, target, fit)
         if claim.finished(key):
             claim.finish()
@@ -58,7 +62,9 @@ def run(
         kept, work = claim.workspace(fit, key)
         home = "model" if claim.model_key("model") == fit else kept
         if claim.model_key(home) != fit:
-            fit_model(study, data, fit, passes, device).save(f"{claim.url}/{home}")
+            fresh = fresh or replace(fit_model(study, data, passes, device), key=fit)
+            fresh.save(f"{claim.url}/{home}")
+        del fresh
         model = Model.load(f"{claim.url}/{home}", device)
         return _deliver(study, target, model, claim, key, Cache(f"{claim.url}/{work}"), passes)
 

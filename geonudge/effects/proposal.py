@@ -1,7 +1,7 @@
 """What a fitted rule says of some units: the gain of each nudge, in a compact form."""
 
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -22,13 +22,14 @@ class Factored:
     def dense(self) -> np.ndarray:
         return np.dot(self.loadings, self.factors)
 
-    def take(self, columns: Any) -> "Factored":
-        return Factored(self.loadings, self.factors[:, columns])
+    def take(self, columns: np.ndarray) -> "Factored":
+        return Factored(self.loadings, self.factors.take(columns, axis=1))
 
     def at(self, choice: np.ndarray) -> np.ndarray:
         """Each column's entry (n,) in row `choice`; 0 where that is −1."""
         values, chosen = np.zeros(len(choice), np.float32), np.flatnonzero(choice >= 0)
-        values[chosen] = (self.loadings[choice[chosen]] * self.factors.T[chosen]).sum(axis=1)
+        loadings = self.loadings.T.take(choice[chosen], axis=1)
+        values[chosen] = (loadings * self.factors.take(chosen, axis=1)).sum(axis=0)
         return values
 
 
@@ -50,7 +51,7 @@ class Proposal:
     scores: Factored | None = None
     nudges: np.ndarray | None = None
 
-    def take(self, rows: Any) -> "Proposal":
+    def take(self, rows: np.ndarray) -> "Proposal":
         return Proposal(
             self.gains.take(rows),
             self.spread[rows],

@@ -2,13 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from geonudge.effects.interval import Interval
 from geonudge.evidence.rehearsal import Decision, Rehearsal
 from geonudge.evidence.trial import Score
 from geonudge.nuisance.folds import thinned
+from geonudge.nuisance.threads import in_pairs
 from geonudge.policy.budgets import allocate
 from geonudge.policy.limits import Limits
 
@@ -66,13 +69,18 @@ class Rivals:
     def curves(self, decisions: Sequence[Decision]) -> dict[str, Any]:
         """The effect of each rule as the share of treated units grows, unit by unit."""
         rules: dict[str, dict[str, list[float]]] = {}
-        for share in SHARES:
-            at_share = [self._at_share(decision, share) for decision in decisions]
-            for name, score in self._scores(at_share, None, CURVE_UNITS).items():
-                point = self._rehearsal.held_out.interval(score).times(self._sign)
+        for points in in_pairs(partial(self._points, decisions), SHARES):
+            for name, point in points.items():
                 for key, value in point.to_dict().items():
                     rules.setdefault(name, {}).setdefault(key, [0.0]).append(value)
         return {"share": [0.0, *SHARES], "rules": rules}
+
+    def _points(self, decisions: Sequence[Decision], share: float) -> dict[str, Interval]:
+        at_share = [self._at_share(decision, share) for decision in decisions]
+        return {
+            name: self._rehearsal.held_out.interval(score).times(self._sign)
+            for name, score in self._scores(at_share, None, CURVE_UNITS).items()
+        }
 
     def _at_share(self, decision: Decision, share: float) -> Decision:
         menu, terms = self._rehearsal.menu, self._rehearsal.terms

@@ -1,6 +1,7 @@
 """Learning in ordered stages, so that every score comes from blocks that its plan never saw."""
 
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from geonudge.nuisance.design import Design
 from geonudge.nuisance.folds import FEWEST_UNITS, FOLDS, Order
 from geonudge.nuisance.outcome import Lesson, OutcomeModel, fit_networks, fit_outcome
 from geonudge.nuisance.sample import Sample
+from geonudge.nuisance.threads import helpers
 from geonudge.policy.offers import Menu
 from geonudge.policy.rules import Nuisances, Settings, fit_rule
 
@@ -69,21 +71,29 @@ def learn(
 ) -> Fitted:
     """Fit a rule on more and more blocks, each time going on from the last fit."""
     design, everything, order = prepare(sample, menu, settings)
-    model, rule, stages = None, None, []
-    for stage in range(order.last + 1):
-        report(stage + 1, order.last + 2)
-        lesson = everything.take(np.flatnonzero(order.stages <= stage))
-        model = fit_outcome(lesson, model, settings.learner)
-        rule = fit_rule(Nuisances(design, model, lesson), everything.state, menu, settings, rule)
-        if stage < order.last:
-            held = np.flatnonzero(order.stages == stage + 1)
-            controls = {
-                name: _unexplained(replace(everything, outcome=values), order.stages <= stage, held)
-                for name, values in sample.controls.items()
-            }
-            stages.append(Stage(held, model.stored(), rule, controls))
-    assert rule is not None
-    return Fitted(design, rule, stages)
+
+    def taught(stage: int, nuisances: Nuisances, earlier: list[Future[Stage]]) -> Stage:
+        last = earlier[-1].result().rule if earlier else None
+        rule = fit_rule(nuisances, everything.state, menu, settings, last)
+        held = np.flatnonzero(order.stages == stage + 1)
+        controls = {
+            name: _unexplained(replace(everything, outcome=values), order.stages <= stage, held)
+            for name, values in sample.controls.items()
+            if stage < order.last
+        }
+        return Stage(held, nuisances.model.stored(), rule, controls)
+
+    model: OutcomeModel | None = None
+    futures: list[Future[Stage]] = []
+    # A stage's rule is taught while the next stage's outcome model learns.
+    with helpers() as pool:
+        for stage in range(order.last + 1):
+            report(stage + 1, order.last + 2)
+            lesson = everything.take(np.flatnonzero(order.stages <= stage))
+            model = fit_outcome(lesson, model, settings.learner)
+            futures.append(pool.submit(taught, stage, Nuisances(design, model, lesson), futures[:]))
+        *stages, final = (future.result() for future in futures)
+    return Fitted(design, final.rule, stages)
 
 
 def _unexplained(control: Lesson, training: np.ndarray, held: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from geonudge.nuisance.folds import thinned
 from geonudge.nuisance.outcome import OutcomeModel
 from geonudge.nuisance.sample import Sample
 from geonudge.nuisance.state import State
+from geonudge.nuisance.threads import in_pairs
 
 # The outcome model's error is taken to be at most about this many times the noise, in variance.
 ERROR_ALLOWANCE = 50
@@ -44,7 +45,7 @@ class Trial:
     ) -> None:
         self.design, self.model, self.state, self.held = design, model, state, held
         batches = np.array_split(held, len(held) // _BATCH + 1)
-        parts = zip(*(self._split(state.take(rows)) for rows in batches), strict=True)
+        parts = zip(*in_pairs(lambda rows: self._split(state.take(rows)), batches), strict=True)
         self.predicted, features = map(np.concatenate, parts)
         del parts
         self.residual = outcome[held] - self.predicted

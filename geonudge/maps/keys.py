@@ -10,13 +10,16 @@ from geonudge.data.catalog import catalog_path
 from geonudge.data.files import checksum
 from geonudge.data.rows import Rows
 from geonudge.data.scene import Scene
-from geonudge.maps.model import training_inputs
 from geonudge.maps.samples import cell_side
 from geonudge.study import Study
 
 _PLAN_KEYS = (
     *("budget", "eligible", "exclude", "zones", "projects", "benefit", "compare"),
     *("require_evidence", "exports"),
+)
+_PLAN_ROLES = (
+    *("eligible", "exclude", "cost", "budget.cost"),
+    *("zones", "stands", "benefit", "compare"),
 )
 
 
@@ -31,6 +34,12 @@ def fit_key(study: Study, data: Rows | list[Scene]) -> str:
 
 def plan_key(study: Study, data: Rows | Scene, *sources: Any) -> str:
     return _digest(data.inputs(), study.model_dump(mode="json"), _catalog(study), sources)
+
+
+def training_inputs(data: Rows | list[Scene]) -> list[dict[str, Any]]:
+    """The inputs that shape the models, without those that shape only a plan."""
+    parts: list[Any] = [data] if isinstance(data, Rows) else data
+    return [item for part in parts for item in part.inputs() if item["role"] not in _PLAN_ROLES]
 
 
 def _catalog(study: Study) -> str | None:

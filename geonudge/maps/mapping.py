@@ -1,6 +1,8 @@
 """From fitted models to written maps: the passes, in their order."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,7 @@ import pandas as pd
 
 from geonudge.data.rows import Rows
 from geonudge.data.scene import Scene
+from geonudge.effects.lightening import Light, lighten
 from geonudge.errors import InputError
 from geonudge.evidence.verdict import Assessment
 from geonudge.maps.allocation import Plan, limits_of, make_plan
@@ -29,6 +32,8 @@ from geonudge.study import Study
 
 # The filters span pixels, so pixels much larger or smaller than those learned from mislead them.
 MOST_RESCALING = 2.0
+# On fewer pixels, pruning the networks takes longer than it saves.
+PRUNED_FROM = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -61,13 +66,10 @@ def draft_plan(
 ) -> Draft:
     """Score, allocate and judge. On new layers, an `earlier` assessment of this budget stands."""
     model = model.on(data.places if isinstance(data, Rows) else None)
-    sample, fitted, zones = model.sample, model.fitted, data.zone_names
+    sample, zones = model.sample, data.zone_names
     menu, factors = planning_menu(study, model.menu, sample, model.settings["method"])
-    source = _source(data, model, choose_device(study.device))
-    own = model.origin.index[(model.origin.index >= 0) & (model.origin.shape == source.shape)]
-    scorer = Scorer(
-        source, cache, fitted.design, fitted.rule, menu, own, sample.plain_columns, len(zones)
-    )
+    scorer = _scorer(_source(data, model, choose_device(study.device)), model, menu, cache, zones)
+    source = scorer.source
     pixels_a_lot = 1.0
     if isinstance(data, Scene) and menu.sizes is not None and not data.has("stands"):
         pixels_a_lot = max(1e4 * menu.sizes[0] / pixel_side(data) ** 2, 1)
@@ -116,6 +118,17 @@ def write_maps(
     columns = [*MEASURES, *names]
     projects = rank_projects(draft.tiles, store, pieces, columns, draft.menu.sizes, passes)
     return Tally(*totals), projects if study.budget.cost else projects.assign(cost=np.nan)
+
+
+def _scorer(source: Source, model: Model, menu: Menu, cache: Cache, zones: Sequence[str]) -> Scorer:
+    given = model.fitted.design, model.fitted.rule, model.sample
+    light = Light.whole(*given)
+    if isinstance(source, Pixels) and math.prod(source.shape) > PRUNED_FROM:
+        light = lighten(*given)
+        source = replace(source, encoder=source.encoder.only(light.kept))
+    own = model.origin.index[(model.origin.index >= 0) & (model.origin.shape == source.shape)]
+    plain = np.searchsorted(light.kept, model.sample.plain_columns)
+    return Scorer(source, cache, light.design, light.rule, menu, own, plain, len(zones))
 
 
 def _source(data: Rows | Scene, model: Model, device: str) -> Source:

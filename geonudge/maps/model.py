@@ -14,6 +14,7 @@ from geonudge.effects.gains import View
 from geonudge.errors import InputError
 from geonudge.evidence.stages import Fitted, learn
 from geonudge.maps.blobs import put
+from geonudge.maps.keys import fit_key, training_inputs
 from geonudge.maps.menus import menu_of
 from geonudge.maps.packing import pack, unpack
 from geonudge.maps.passes import Passes
@@ -21,6 +22,7 @@ from geonudge.maps.samples import Origin, sample_rows, sample_scenes
 from geonudge.nuisance.encoder import Encoder
 from geonudge.nuisance.folds import Order
 from geonudge.nuisance.sample import Sample
+from geonudge.nuisance.threads import helpers
 from geonudge.policy.offers import Menu
 from geonudge.policy.rules import Settings
 from geonudge.study import Study
@@ -30,16 +32,6 @@ FORMAT = 1
 
 # What a fit settles. A later plan cannot change these keys.
 FIXED_KEYS = ("goal", "method", "ratio", "support", "spillover", "policy_covariates")
-_PLAN_ROLES = (
-    "eligible",
-    "exclude",
-    "cost",
-    "budget.cost",
-    "zones",
-    "stands",
-    "benefit",
-    "compare",
-)
 
 
 @dataclass(frozen=True)
@@ -129,27 +121,22 @@ def draw_sample(
     return sample, origin, encoder, menu_of(study, sample, study.method, study.seed)
 
 
-def fit_model(
-    study: Study, data: Rows | list[Scene], key: str, passes: Passes, device: str
-) -> Model:
+def fit_model(study: Study, data: Rows | list[Scene], passes: Passes, device: str) -> Model:
+    """The inputs' checksums are taken meanwhile, on the core that learning leaves idle."""
     # Only training needs it. Its OpenMP pool can be capped only once it is loaded.
     import sklearn.ensemble  # noqa: F401
 
     sample, origin, encoder, menu = draw_sample(study, data, passes, device)
     view = _view(study, sample)
     settings = Settings(study.method, study.ratio, study.support, view, None, device)
-    with threadpool_limits(1):
+    with threadpool_limits(1), helpers() as pool:
+        digest = pool.submit(fit_key, study, data)
         fitted = learn(sample, menu, settings, lambda *steps: passes.progress("Learning", *steps))
+        key = digest.result()
     first = data if isinstance(data, Rows) else data[0]
     units = {name: first.units.get(name, "") for name in sample.names}
     fixed, inputs = fixed_settings(study), training_inputs(data)
     return Model(key, fixed, first.encoding, units, inputs, encoder, sample, origin, menu, fitted)
-
-
-def training_inputs(data: Rows | list[Scene]) -> list[dict[str, Any]]:
-    """The inputs that shape the models, without those that shape only a plan."""
-    parts: list[Any] = [data] if isinstance(data, Rows) else data
-    return [item for part in parts for item in part.inputs() if item["role"] not in _PLAN_ROLES]
 
 
 def _view(study: Study, sample: Sample) -> View:

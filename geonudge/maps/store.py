@@ -118,8 +118,10 @@ class Store:
             layout = self._metadata[f"{name}/.zarray"]
             inside = _whole_chunks(window, layout)
             for key, in_window, in_chunk in _overlaps(inside, layout):
-                chunk = _missing(layout["chunks"], layout["dtype"])
-                chunk[in_chunk] = np.asarray(values)[in_window]
+                chunk = part = np.ascontiguousarray(np.asarray(values)[in_window], layout["dtype"])
+                if list(part.shape) != layout["chunks"]:
+                    chunk = _missing(layout["chunks"], layout["dtype"])
+                    chunk[in_chunk] = part
                 put(self._files, f"{self._root}/{name}/{key}", _CODEC.encode(chunk))
 
     def _read(self, name: str, window: Slices) -> np.ndarray:

@@ -7,7 +7,7 @@ it was computed in. No treatment layer enters here.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -27,6 +27,10 @@ BANK = (
 )  # fmt: skip
 INDICATOR_BANK = (("mean", 0), ("mean", 2), ("mean", 4), ("mean", 1), ("mean", 3))
 MOST_FEATURES = 192
+# Features a power of two apart in memory would evict each other from the processor's cache.
+_STAGGER = 1040
+
+Bank = Sequence[tuple[str, int]]
 
 
 @dataclass(frozen=True)
@@ -34,12 +38,14 @@ class Encoder:
     """Turns channels (c, h, w) into features (p, h − 2·HALO, w − 2·HALO).
 
     `kinds` gives each channel's kind: continuous, indicator or position. `centres` and `scales`
-    are fixed at training, so that nothing is normalised by tile.
+    are fixed at training, so that nothing is normalised by tile. `chosen` holds each channel's
+    filters, if it is to have only some.
     """
 
     kinds: Sequence[str]
     centres: Sequence[float]
     scales: Sequence[float]
+    chosen: list[Bank] | None = field(default=None, metadata={"stored": False})
 
     @classmethod
     def fit(cls, kinds: Sequence[str], values: np.ndarray) -> "Encoder":
@@ -48,9 +54,16 @@ class Encoder:
         centres, scales = known.mean(axis=1).filled(0), known.std(axis=1).filled(0)
         return cls(list(kinds), centres.tolist(), np.where(scales > 0, scales, 1).tolist())
 
+    def only(self, kept: np.ndarray) -> "Encoder":
+        """The encoder of the features at the sorted places `kept`."""
+        wanted = iter(np.isin(np.arange(len(self.sources)), kept))
+        return replace(self, chosen=[[f for f in bank if next(wanted)] for bank in self.banks])
+
     @property
-    def banks(self) -> list[Sequence[tuple[str, int]]]:
+    def banks(self) -> list[Bank]:
         """The filters of each channel."""
+        if self.chosen is not None:
+            return self.chosen
         full = {"continuous": BANK, "indicator": INDICATOR_BANK, "position": BANK[:1]}
         depth = len(BANK)
         while depth > 2 and sum(len(full[kind][:depth]) for kind in self.kinds) > MOST_FEATURES:
@@ -66,7 +79,8 @@ class Encoder:
         """Features of the pixels inside the halo. A gap counts as the layer's local mean."""
         height, width = (side - 2 * HALO for side in channels.shape[-2:])
         layers = tensor(channels, device)
-        features = tensor(np.empty((len(self.sources), height, width), np.float32), device)
+        rows = layers.new_empty((len(self.sources), height * width + _STAGGER))
+        features = rows[:, :-_STAGGER].unflatten(1, (height, width))
         targets = iter(features)
         for layer, centre, scale, bank in zip(
             layers, self.centres, self.scales, self.banks, strict=True

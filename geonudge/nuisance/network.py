@@ -9,8 +9,8 @@ from torch.nn.functional import silu
 
 from geonudge.errors import InputError
 
-# Rows in one product. A block of this size stays in the processor's cache.
-BLOCK = 4096
+# Hidden values in one product. A block of this size stays in the processor's cache.
+BLOCK = 1 << 17
 
 
 def tensor(values: np.ndarray, device: torch.device | str = "cpu") -> torch.Tensor:
@@ -108,9 +108,10 @@ class Network:
             np.vstack([*(part.T for part in others), np.ones(len(main), "f4")]), self.device
         )
         rest_weights = torch.vstack([*by_part, first[-1] - self.centre @ weights]).T.contiguous()
-        for start in range(0, max(len(main), 1), BLOCK):
-            values = main_weights @ tensor(main[start : start + BLOCK], self.device).T
-            values.addmm_(rest_weights, rest[:, start : start + BLOCK])
+        step = max(BLOCK // len(main_weights) // 64 * 64, 4096)
+        for start in range(0, max(len(main), 1), step):
+            values = main_weights @ tensor(main[start : start + step], self.device).T
+            values.addmm_(rest_weights, rest[:, start : start + step])
             values = silu(values, inplace=True).unflatten(0, (self.members, -1))
             for layer in self.layers[1:-1]:
                 values = silu(_affine_across(values, layer), inplace=True)

@@ -115,11 +115,13 @@ def fit_outcome(
     if learner is not None:
         return OutcomeModel(None, learners=_cross_fit(learner, lesson, range(FOLDS)), share=1.0)
     model = fit_networks(lesson, earlier)
-    if earlier is None and not _first_trees(model, lesson)[1]:
+    if earlier is not None:
+        model = _with_cuts(model, lesson) if len(earlier.extras.cuts.columns) else model
+        return _with_trees(model, lesson, _first_trees(lesson)) if earlier.learners else model
+    first = _first_trees(lesson)
+    if not _tree_share(model, lesson, first):
         return model
-    if earlier is None or len(earlier.extras.cuts.columns):
-        model = _with_cuts(model, lesson)
-    return _with_trees(model, lesson) if earlier is None or earlier.learners else model
+    return _with_trees(_with_cuts(model, lesson), lesson, first)
 
 
 def fit_networks(lesson: Lesson, earlier: OutcomeModel | None = None) -> OutcomeModel:
@@ -217,8 +219,8 @@ def _with_cuts(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
     return _better(model, replace(model.extras, cuts=cuts), lesson) if len(cuts.columns) else model
 
 
-def _with_trees(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
-    first, share = _first_trees(model, lesson)
+def _with_trees(model: OutcomeModel, lesson: Lesson, first: Any) -> OutcomeModel:
+    share = _tree_share(model, lesson, first)
     if not share:
         return model
     lesson = lesson.take(thinned(len(lesson.outcome), MOST_TREE_ROWS))
@@ -226,8 +228,8 @@ def _with_trees(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
     return replace(model, learners=[first, *others], share=share)
 
 
-def _first_trees(model: OutcomeModel, lesson: Lesson) -> tuple[Any, float]:
-    """Fold 0's trees, and their share of a blend: 0 unless it clearly lowers that fold's loss."""
+def _first_trees(lesson: Lesson) -> Any:
+    """Fold 0's trees."""
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     lesson = lesson.take(thinned(len(lesson.outcome), MOST_TREE_ROWS))
@@ -235,13 +237,19 @@ def _first_trees(model: OutcomeModel, lesson: Lesson) -> tuple[Any, float]:
     trees = HistGradientBoostingRegressor(
         learning_rate=0.15, max_iter=rounds, max_leaf_nodes=15, max_bins=63, early_stopping=False
     )
-    first, held = _cross_fit(trees, lesson, [0]), lesson.take(lesson.folds == 0)
+    return _cross_fit(trees, lesson, [0])[0]
+
+
+def _tree_share(model: OutcomeModel, lesson: Lesson, first: Any) -> float:
+    """The trees' share of a blend: 0 unless the `first` clearly lower their fold's loss."""
+    rows = thinned(len(lesson.outcome), MOST_TREE_ROWS)
+    held = lesson.take(rows[lesson.folds[rows] == 0])
     by_network = model.member(0)(held.state)
-    residual, step = held.outcome - by_network, first[0].predict(_rows(held.state)) - by_network
+    residual, step = held.outcome - by_network, first.predict(_rows(held.state)) - by_network
     share = float(np.clip(residual @ step / (step @ step + 1e-300), 0, 1))
     saved = residual**2 - (residual - share * step) ** 2
     clear = share >= 0.4 and saved.mean() >= 2 * saved.std() / len(saved) ** 0.5
-    return first[0], share * clear
+    return share * clear
 
 
 def _cross_fit(learner: Any, lesson: Lesson, folds: Sequence[int]) -> list[Any]:

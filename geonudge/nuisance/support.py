@@ -4,6 +4,7 @@ This check stands apart from the ratio model, whose weights can look healthy wit
 """
 
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Protocol
 
 import numpy as np
@@ -110,7 +111,7 @@ class Residuals:
 
     def _log_density(self, surprise: np.ndarray) -> np.ndarray:
         bins = _bins(np.dot(surprise, self.whitening))
-        return np.add.reduce([t.take(b) for t, b in zip(self.log_density, bins, strict=True)])
+        return reduce(np.add, map(np.take, self.log_density, bins))
 
 
 @dataclass(frozen=True)
@@ -126,5 +127,6 @@ class Untreated:
 
 def _bins(whitened: np.ndarray) -> np.ndarray:
     """Table positions (d, n); 0 for NaN."""
-    places = np.fmax((whitened.T + REACH) * POINTS, 0)
-    return np.minimum(places, 2 * REACH * POINTS - 1, out=places).astype(np.intp)
+    places = (whitened.T + REACH) * POINTS
+    np.putmask(places, np.isnan(places), 0)
+    return places.clip(0, 2 * REACH * POINTS - 1, out=places).astype(np.intp)

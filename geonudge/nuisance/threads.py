@@ -1,14 +1,19 @@
 """One thread for the numerical libraries, so that results do not depend on the number of cores.
 
-The networks are too small to gain from more; tiles are what runs in parallel.
+The networks are too small to gain from more. What runs in parallel is tiles, and whole steps that
+do not depend on each other.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
 
 import torch
 from threadpoolctl import threadpool_limits
+
+T = TypeVar("T")
 
 _lock, _restore = threading.Lock(), ExitStack()
 _inside = 0
@@ -31,3 +36,26 @@ def one_thread() -> Iterator[None]:
             _inside -= 1
             if not _inside:
                 _restore.close()
+
+
+@contextmanager
+def helpers(count: int = 1) -> Iterator[ThreadPoolExecutor]:
+    """Threads that are capped as `one_thread` caps this one. An error drops their waiting work."""
+    with one_thread():
+        pool = ThreadPoolExecutor(count, initializer=_cap_this_thread)
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def in_pairs(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    """`function` of each item, two at a time."""
+    with helpers(2) as pool:
+        return list(pool.map(function, items))
+
+
+def _cap_this_thread() -> None:
+    """OpenMP keeps a setting for each thread."""
+    torch.set_num_threads(1)
+    threadpool_limits(1, "openmp")

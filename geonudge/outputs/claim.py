@@ -45,6 +45,10 @@ class Claim:
         needed = ["summary.json", "plan.zarr/.zmetadata", "model/model.json", *mark["files"]]
         return mark["plan"] == key and all(map(self.has, needed))
 
+    def is_new(self) -> bool:
+        """Whether no run has left a model or a step here."""
+        return not self._listing("") & {"model", _WORK}
+
     def has(self, name: str) -> bool:
         return self._files.exists(f"{self._root}/{name}")
 

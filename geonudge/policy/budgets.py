@@ -52,13 +52,13 @@ class Allocation:
         """Each row's atom (n,) int16, or -1 for none, for any tile of the units solved for."""
         choice = self.rule.options(self.rule.narrowed(units))
         if len(self.index) and len(units):
-            rows = np.flatnonzero(np.isin(units.index, self._within(units.index)))
-            choice[rows] = self.choice[np.searchsorted(self.index, units.index[rows])]
+            order = np.argsort(units.index, kind="stable")
+            lowest, highest = units.index[order[[0, -1]]]
+            near = slice(*np.searchsorted(self.index, [lowest, highest + 1]))
+            rows = order[np.searchsorted(units.index, self.index[near], sorter=order)]
+            here = units.index[rows] == self.index[near]
+            choice[rows[here]] = self.choice[near][here]
         return self.rule.widened(units, choice)
-
-    def _within(self, index: np.ndarray) -> np.ndarray:
-        first, last = np.searchsorted(self.index, [index.min(), index.max() + 1])
-        return self.index[first:last]
 
 
 def allocate(

@@ -80,7 +80,8 @@ class Menu:
             if np.isfinite([low, high]).any():
                 values = state.treatment[:, column].astype(float)
                 for row, nudge in zip(inside, nudges[..., column], strict=True):
-                    row &= ((values + nudge >= low) & (values + nudge <= high)) | (nudge == 0)
+                    after = values + nudge
+                    row &= ((after >= low) & (after <= high)) | (nudge == 0)
         return inside
 
 
@@ -124,8 +125,9 @@ class Offer:
             return np.where(choice[:, None] >= 0, self.proposal.nudges, 0)
         return np.vstack([atoms, np.zeros_like(atoms[0])]).take(choice, axis=0)
 
-    def take(self, rows: Any) -> "Offer":
-        return Offer(self.proposal.take(rows), self.allowed[:, rows])
+    def take(self, rows: np.ndarray) -> "Offer":
+        """For the units at the positions `rows`."""
+        return Offer(self.proposal.take(rows), self.allowed.take(rows, axis=1))
 
 
 def allowed(design: Design, menu: Menu, state: State, nudges: np.ndarray) -> np.ndarray:
