@@ -39,7 +39,7 @@ def find_patches(store: Store, nudges: Sequence[str], cost: Cost | None) -> Patc
     """
     grid = store.grid
     means = ["effect", *(["stability"] if "stability" in store else []), *nudges]
-    pieces, links, piece_count = _measure_pieces(store, grid, means, cost)
+    pieces, links, piece_count = _measure_pieces(store, grid, means[1:], cost)
     at = np.searchsorted(pieces.index, links)
     graph = coo_array((np.ones(at.shape[1]), tuple(at)), shape=(len(pieces),) * 2)
     patch_count, patch = connected_components(graph, directed=False)
@@ -73,7 +73,7 @@ def _measure_pieces(
     store: Store, grid: Grid, names: Sequence[str], cost: Cost | None
 ) -> tuple[pd.DataFrame, np.ndarray, int]:
     """Sums over each piece that may be listed, (2, k) pairs that touch, and the count of all."""
-    kept, links = [], [np.empty((2, 0), int)]
+    kept, links, best = [], [np.empty((2, 0), int)], np.zeros(MOST_PATCHES)
     above, beside = np.zeros(grid.shape[1], int), np.zeros(grid.shape[0], int)
     for window, labels, count, before in _label(store, grid):
         rows, columns = window
@@ -82,12 +82,18 @@ def _measure_pieces(
         for pair in (np.stack([above[columns], top]), np.stack([beside[rows], left])):
             links.append(np.unique(pair[:, pair.all(axis=0)], axis=1))
         above[columns], beside[rows] = bottom, right
-        sums = _sums(store, grid, window, labels, names, cost)
-        sums.index += before + 1
-        # A piece away from the rim is a whole patch, so only the block's best can make the list.
-        on_rim = sums.index.isin(np.concatenate([top, left, bottom, right]))
-        best = sums["effect"].abs()[~on_rim].nlargest(MOST_PATCHES).index
-        kept.append(sums[on_rim | sums.index.isin(best)])
+        treated = np.flatnonzero(labels > 0)
+        piece = labels.ravel()[treated] - 1
+        effects = store.read(window, ["effect"])["effect"].ravel()[treated]
+        effects = np.bincount(piece, effects, count)
+        # A piece away from the rim is a whole patch, so only the best so far can make the list.
+        wanted = np.zeros(count + 1, bool)
+        wanted[np.concatenate(rim)] = True
+        wanted, sizes = wanted[1:], np.abs(effects)
+        best = np.sort(np.append(best, sizes[~wanted & (sizes >= best[0])]))[-MOST_PATCHES:]
+        wanted |= sizes >= best[0]
+        sums = _sums(store, grid, window, labels, treated[wanted[piece]], names, cost)
+        kept.append(sums.assign(effect=effects[wanted]).set_axis(sums.index + before))
         total = before + count
     return pd.concat(kept), np.concatenate(links, axis=1), total
 
@@ -97,22 +103,25 @@ def _sums(
     grid: Grid,
     window: Window,
     labels: np.ndarray,
+    cells: np.ndarray,
     names: Sequence[str],
     cost: Cost | None,
 ) -> pd.DataFrame:
-    treated = np.flatnonzero(labels)
-    piece = labels.ravel()[treated] - 1
+    """By label, over the whole pieces that lie at the flat `cells`."""
+    flat, width = labels.ravel(), labels.shape[1]
+    found = np.flatnonzero(np.bincount(flat[cells]))
+    piece = np.searchsorted(found, flat[cells])
 
     def total(values: np.ndarray) -> np.ndarray:
-        return np.bincount(piece, np.broadcast_to(values, labels.shape).ravel()[treated])
+        return np.bincount(piece, np.broadcast_to(values, labels.shape).ravel()[cells])
 
-    joins = (labels[1:][labels[:-1] > 0], labels[:, 1:][labels[:, :-1] > 0])
-    units = np.bincount(piece)
-    inner = sum(np.bincount(join[join > 0] - 1, minlength=len(units)) for join in joins)
+    to_left = (flat[cells - 1] > 0) & (cells % width > 0)
+    above = (flat[cells - width] > 0) & (cells >= width)
     sums = {name: total(store.read(window, [name])[name]) for name in names}
     sums["area_ha"] = total(grid.pixel_area(window))
-    sums["cost"] = total(cost(window)) if cost else np.full(len(units), np.nan)
-    return pd.DataFrame(sums, dtype=float).assign(units=units, edges=4 * units - 2 * inner)
+    sums["cost"] = total(cost(window)) if cost else np.full(len(found), np.nan)
+    edges = np.bincount(piece, 4 - 2 * to_left - 2 * above)
+    return pd.DataFrame(sums, found, dtype=float).assign(units=np.bincount(piece), edges=edges)
 
 
 def _ranked_blocks(
