@@ -123,8 +123,8 @@ class NudgePolicy(BaseEstimator):
         self._names = list(T.columns) if isinstance(T, pd.DataFrame) else None
         self._menu = menu = self._menu_for(sample)
         view = View.of(self.use_treatment, self._policy_names(), sample.sources)
-        device = choose_device(self.device)
-        settings = Settings(self.method, self.ratio, self.support, view, self.outcome_model, device)
+        learner = self.outcome_model
+        settings = Settings(self.method, self.ratio, self.support, view, learner, menu.device)
         fitted = learn(sample, menu, settings)
         self._design, self._rule = fitted.design, fitted.rule
 
@@ -207,6 +207,7 @@ class NudgePolicy(BaseEstimator):
             gamma=self.gamma,
             beta=self.beta,
             seed=self.seed,
+            device=choose_device(self.device),
         )
         return replace(menu, blind=not self.use_treatment and menu.bounds is None)
 

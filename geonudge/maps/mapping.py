@@ -70,7 +70,8 @@ def draft_plan(
     model = model.on(data.places if isinstance(data, Rows) else None)
     sample, zones = model.sample, data.zone_names
     menu, factors = planning_menu(study, model.menu, sample, model.settings["method"])
-    scorer = _scorer(_source(data, model, choose_device(study.device)), model, menu, cache, zones)
+    menu = replace(menu, device=choose_device(study.device))
+    scorer = _scorer(_source(data, model, menu.device), model, menu, cache, zones)
     source = scorer.source
     pixels_a_lot = 1.0
     if isinstance(data, Scene) and menu.sizes is not None and not data.has("stands"):

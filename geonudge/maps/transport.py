@@ -19,6 +19,7 @@ def transport(
     gamma: float = 0,
     max_iter: int | None = None,
     unit_weights: Any = None,
+    device: str = "cpu",
 ) -> Solution:
     """Share units among atoms, for the most gain less `beta`·KL(plan ‖ weights).
 
@@ -31,11 +32,16 @@ def transport(
         gamma: subtracted from every gain, so that small gains lose to the null nudge.
         max_iter: the most passes over the matrix, or simplex pivots when `beta` is 0.
         unit_weights: (n,) relative weights of the units in the column means.
+        device: "cuda" for the GPU, or "auto" for one if there is one. The plan is NumPy's still.
 
     >>> solution = transport([[2, 0], [1, 0]], [0.5, 0.5], beta=0.01, tol=1e-6)
     >>> solution.plan().round(3).tolist()
     [[1.0, 0.0], [0.0, 1.0]]
     """
+    if device != "cpu":
+        from geonudge.nuisance.network import choose_device
+
+        device = choose_device(device)
     lazy = hasattr(gains, "rechunk") and gains.ndim == 2
     return solve(
         _whole_rows(gains) if lazy else _numbers(gains),
@@ -46,6 +52,7 @@ def transport(
         gamma=gamma,
         max_iter=max_iter,
         unit_weights=_aligned(unit_weights, gains.index if hasattr(gains, "columns") else None),
+        device=device,
         matrix=_ChunkedMatrix if lazy else Kernel,
     )
 

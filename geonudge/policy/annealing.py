@@ -6,9 +6,12 @@ Rows whose choice has become certain leave the problem, so each cooler stage is 
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from geonudge.policy.arrays import Arrays
 from geonudge.policy.limits import Bounds
 from geonudge.policy.prices import TIE_WIDTH, Prices
 from geonudge.policy.units import Units
@@ -18,7 +21,9 @@ _CERTAIN = 7.0  # in temperatures: a row this far from changing has odds of a th
 _MOST_STEPS = 40
 
 
-def anneal(units: Units, bounds: Bounds, prices: Prices, coolest: float | None = None) -> Prices:
+def anneal(
+    units: Units, bounds: Bounds, prices: Prices, coolest: float | None = None, device: str = "cpu"
+) -> Prices:
     """Prices at which narrowed `units` meet `bounds` to within about a row each.
 
     The search starts from `prices`, and stops early at the temperature `coolest`.
@@ -32,7 +37,7 @@ def anneal(units: Units, bounds: Bounds, prices: Prices, coolest: float | None =
     final = max(coolest or 0, prices.scale * TIE_WIDTH / len(units))
     temperature, failures = max(temperature, final), 0
     while True:
-        vector, converged = _Stage(units, bounds, prices, temperature).solve()
+        vector, converged = _Stage(units, bounds, prices, temperature, device).solve()
         prices = replace(prices, vector=vector)
         failures += not converged
         if temperature <= final or failures > 2:
@@ -64,14 +69,32 @@ class _Moments:
         return np.append(self.atoms.diagonal(), self.measures.diagonal(axis1=1, axis2=2))
 
 
+@dataclass(frozen=True, eq=False)
+class _Block:
+    """Rows on the device, in runs from `starts` that belong to the groups `present`.
+
+    `logits` (w + 1, n) have the null nudge last. Taken from each row's best, float32 is enough.
+    """
+
+    starts: np.ndarray
+    present: np.ndarray
+    group: Any
+    logits: Any
+    sizes: Any
+    intensity: Any
+
+
 class _Stage:
     """The dual at one temperature, for rows sorted by zone.
 
     Usage is counted in typical rows and a price's shift in temperatures, so all limits look alike.
     """
 
-    def __init__(self, units: Units, bounds: Bounds, prices: Prices, temperature: float) -> None:
-        self.bounds, self.blocks = bounds, list(units.blocks())
+    def __init__(
+        self, units: Units, bounds: Bounds, prices: Prices, temperature: float, device: str
+    ) -> None:
+        self.arrays = arrays = Arrays.of(device, units.gains.size)
+        self.bounds, blocks = bounds, units.blocks() if arrays.on_host else [slice(None)]
         self.typical = bounds.typical(units)
         self.price_unit = temperature * self.typical[len(bounds.factors)] / self.typical
         self.start = prices.vector / self.price_unit
@@ -80,20 +103,17 @@ class _Stage:
         self.low = np.minimum(bounds.low, bounds.supply(units)) / self.typical
         self.active = np.flatnonzero(bounds.table(bounds.limited).any(axis=0))
         self.capped = bool(bounds.limited[: len(bounds.factors)].any())
-        self.groups = units.groups()
-        loads = units.loads() / bounds.table(self.typical)[0][:, None]
-        self.sizes = loads[0].astype(np.float32)
-        self.intensities = (loads / loads[0]).astype(np.float32)
-        self.factors = bounds.factors[: units.gains.shape[1]].astype(np.float32)
-        self.logits = [self._logits(units.take(rows), prices, temperature) for rows in self.blocks]
+        self.factors = arrays.put(bounds.factors[: units.gains.shape[1]].astype(np.float32))
+        self.blocks = [self._block(units.take(rows), prices, temperature) for rows in blocks]
 
-    @staticmethod
-    def _logits(units: Units, prices: Prices, temperature: float) -> np.ndarray:
-        """Logits (w + 1, n), the null nudge last. Taken from each row's best, float32 is enough."""
+    def _block(self, units: Units, prices: Prices, temperature: float) -> _Block:
         surplus = np.vstack([prices.charged(units, prices.values(units)), np.zeros(len(units))])
         surplus -= surplus.max(axis=0)
         surplus /= temperature * units.sizes()
-        return surplus.astype(np.float32)
+        loads, group = units.loads() / self.bounds.table(self.typical)[0][:, None], units.groups()
+        starts, put = np.flatnonzero(np.diff(group, prepend=-1)), self.arrays.put
+        values = (put(each.astype(np.float32)) for each in (surplus, loads[0], loads / loads[0]))
+        return _Block(starts, group[starts], put(group), *values)
 
     def solve(self) -> tuple[np.ndarray, bool]:
         """The prices at this temperature, and whether they converged."""
@@ -152,58 +172,57 @@ class _Stage:
         shift, atoms = prices - self.start, len(self.bounds.factors)
         rates = self.bounds.table(shift).copy()
         rates[1:] += rates[0]
-        rates = rates.T.astype(np.float32)
+        arrays, groups = self.arrays, len(rates)
+        rates, caps = (
+            arrays.put(each.astype(np.float32)) for each in (rates.T, shift[:atoms, None])
+        )
         partition, usage, hessian = 0.0, np.zeros(len(prices)), np.zeros((atoms, atoms))
-        groups = rates.shape[1]
         mixed, measures = np.zeros((groups, 3, atoms)), np.zeros((groups, 3, 3))
-        for rows, logits in zip(self.blocks, self.logits, strict=True):
-            group, sizes, intensity = self.groups[rows], self.sizes[rows], self.intensities[:, rows]
-            charges = (rates if groups == 1 else rates[:, group]) * intensity
-            odds = logits.copy()
+        for block in self.blocks:
+            sizes, intensity, present = block.sizes, block.intensity, block.present
+            by_group = partial(arrays.sum_runs, starts=block.starts)
+            charges = (rates if groups == 1 else rates[:, block.group]) * intensity
+            odds = arrays.xp.asarray(block.logits, copy=True)
             odds[:-1] -= charges[0] + charges[1]
             if self.capped:
-                odds[:-1] -= shift[:atoms, None].astype(np.float32)
+                odds[:-1] -= caps
             if 2 in self.active:
                 odds[:-1] -= self.factors[:, None] * charges[2]
-            partition += float(sizes.astype(float) @ _softmax(odds))
+            partition += _softmax(arrays.xp, odds, sizes)
             plan, idle = odds[:-1], odds[-1]
-            treated, factor = plan.sum(axis=0), self.factors @ plan
-            means = intensity * [treated, treated, factor] * sizes
-            starts = np.flatnonzero(np.diff(group, prepend=-1))
-            present = group[starts]
-            self.bounds.table(usage)[present] += np.add.reduceat(means, starts, 1, float).T
+            treated, factor = plan.sum(0), self.factors @ plan
+            means = intensity * arrays.xp.stack([treated, treated, factor]) * sizes
+            self.bounds.table(usage)[present] += by_group(means).T
             for k in self.active:
                 for j in self.active[self.active <= k]:
                     spread = idle * means[k] * intensity[j]
                     if j == 2:
                         spread = (self.factors**2 @ plan - factor**2).clip(0) * intensity[2] ** 2
                         spread *= sizes
-                    measures[present, k, j] += np.add.reduceat(spread, starts)
+                    measures[present, k, j] += by_group(spread)
                     measures[present, j, k] = measures[present, k, j]
             if self.capped:
                 weighted = plan * sizes
-                counts = weighted.sum(axis=1)
+                counts = arrays.get(weighted.sum(1))
                 usage[:atoms] += counts
-                hessian += np.diag(counts) - weighted @ plan.T
+                hessian += np.diag(counts) - arrays.get(weighted @ plan.T)
                 for k in self.active:
                     rest = self.factors[:, None] - factor if k == 2 else idle
-                    mixed[present, k] += np.add.reduceat(
-                        weighted * (rest * intensity[k]), starts, 1
-                    ).T
-        for by_group in (self.bounds.table(usage), mixed, measures):
-            by_group[0] = by_group.sum(axis=0)
+                    mixed[present, k] += by_group(weighted * (rest * intensity[k])).T
+        for sums in (self.bounds.table(usage), mixed, measures):
+            sums[0] = sums.sum(axis=0)
         return _Moments(partition, usage, hessian, mixed, measures)
 
 
-def _softmax(logits: np.ndarray) -> np.ndarray:
-    """Turn `logits` (w, n) into probabilities in place, and return their log-sum-exp (n,)."""
-    top = logits.max(axis=0)
+def _softmax(xp: Any, logits: Any, sizes: Any) -> float:
+    """Turn `logits` (w, n) into probabilities in place. Returns Σ `sizes` · log-sum-exp."""
+    top = xp.amax(logits, 0)
     logits -= top
     # The floor keeps products of probabilities clear of slow denormal numbers.
-    np.exp(np.maximum(logits, -30, out=logits), out=logits)
-    total = logits.sum(axis=0)
+    xp.exp(xp.clip(logits, -30, 0, out=logits), out=logits)
+    total = logits.sum(0)
     logits /= total
-    return top.astype(float) + np.log(total)
+    return float(((xp.asarray(top, dtype=xp.float64) + xp.log(total)) * sizes).sum())
 
 
 def _newton(

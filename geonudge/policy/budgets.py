@@ -62,12 +62,19 @@ class Allocation:
 
 
 def allocate(
-    units: Units, limits: Limits, *, seed: int = 0, gamma: float = 0, beta: float | None = None
+    units: Units,
+    limits: Limits,
+    *,
+    seed: int = 0,
+    gamma: float = 0,
+    beta: float | None = None,
+    device: str = "cpu",
 ) -> Allocation:
     """The plan for `units` held in memory.
 
     A unit is treated only if its gain exceeds `gamma`, or a floor forces it. `beta` is the
-    temperature at which a sample's prices are left, before they are hardened.
+    temperature at which a sample's prices are left, before they are hardened. `device` is where
+    they are searched for.
 
     Raises:
         InputError: if the limits cannot all hold.
@@ -84,12 +91,14 @@ def allocate(
         share = wanted / len(units)
         tiles = [units.take(slice(at, at + _TILE_ROWS)) for at in range(0, len(units), _TILE_ROWS)]
         sample = narrow.take(drawn(units.index, share, seed, stream=1))
-        return _by_sweeps(sample, share, lambda gather: map(gather, tiles), bounds, prices, beta)
+        return _by_sweeps(
+            sample, share, lambda gather: map(gather, tiles), bounds, prices, beta, device
+        )
     supply = bounds.supply(narrow)
     bounds.check_floors(supply)
     narrow = ordered(narrow.take(hopeful(narrow, bounds, prices.gamma)))
     guarded = bounds.guarded(narrow, supply)
-    prices = anneal(narrow, guarded, prices)
+    prices = anneal(narrow, guarded, prices, device=device)
     settled = settle(narrow, guarded, prices)
     if not settled.holds:
         raise _refusal(bounds, settled.usage, prices)
@@ -105,6 +114,7 @@ def allocate_chunks(
     seed: int = 0,
     gamma: float = 0,
     beta: float | None = None,
+    device: str = "cpu",
 ) -> Allocation:
     """The plan for more units than memory holds. See `allocate`.
 
@@ -115,7 +125,7 @@ def allocate_chunks(
     bounds = Bounds.of(limits, sample.gains.shape[1])
     prices = Prices.free(sample, bounds, gamma, seed)
     narrow = measured(prices.narrowed(sample), bounds)
-    return _by_sweeps(narrow, sample_share, sweep, bounds, prices, beta)
+    return _by_sweeps(narrow, sample_share, sweep, bounds, prices, beta, device)
 
 
 def _largest_first(units: Units, count: float, prices: Prices) -> Allocation:
@@ -130,13 +140,19 @@ def _largest_first(units: Units, count: float, prices: Prices) -> Allocation:
 
 
 def _by_sweeps(
-    sample: Units, share: float, sweep: Sweep, bounds: Bounds, prices: Prices, beta: float | None
+    sample: Units,
+    share: float,
+    sweep: Sweep,
+    bounds: Bounds,
+    prices: Prices,
+    beta: float | None,
+    device: str,
 ) -> Allocation:
     """Sweep until the whole band fits in memory and its settlement is close to the best plan."""
     if not bounds.limited.any():
         return _rule_alone(prices)
     sample = ordered(sample.take(hopeful(sample, bounds, prices.gamma)))
-    prices = anneal(sample, bounds.scaled(share), prices, beta)
+    prices = anneal(sample, bounds.scaled(share), prices, beta, device)
     before, found, misses = np.full(len(sample), -1), None, 0
     zones = len(bounds.table(bounds.high))
     room = max(BAND_BYTES // (4 * sample.gains.shape[1] + 28), 250 * zones)
@@ -152,7 +168,7 @@ def _by_sweeps(
         # The totals say exactly how far off the rule is, so a thinned band prices only the change.
         slack = bounds.guarded(sample, haul.supply).less(haul.usage)
         rest, usage = slack.scaled(share).less(-used), haul.usage
-        prices = anneal(sample, rest, rule)
+        prices = anneal(sample, rest, rule, device=device)
         if share < 1:
             misses += impossible(sample, rest, prices)
         else:

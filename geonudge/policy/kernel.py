@@ -8,13 +8,15 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from geonudge.errors import InputError
+from geonudge.policy.arrays import Arrays
 
-_BLOCK_CELLS = 1 << 18
+_BLOCK_CELLS, _DEVICE_BLOCK_CELLS = 1 << 18, 1 << 24
 THREADED_CELLS = 3_000_000
 # Logits this far under a row's best count as -inf; the exponential of a lower one is slow.
 _DEPTH = {np.dtype(np.float32): 80.0, np.dtype(np.float64): 600.0}
@@ -25,13 +27,14 @@ class Terms:
     """The plan is π(j | i) ∝ weights[j]·exp((gain − gamma − price[j]) / temperature).
 
     With `allow_null`, a null nudge of gain 0 and weight 1 competes too. `dtype` is the precision
-    of the arithmetic.
+    of the arithmetic, and `device` is where it is done.
     """
 
     weights: np.ndarray
     gamma: float
     allow_null: bool
     dtype: np.dtype
+    device: str = "cpu"
 
 
 @dataclass(frozen=True)
@@ -68,44 +71,48 @@ class Kernel:
 
     def __init__(self, gains: np.ndarray, masses: np.ndarray, terms: Terms, first_row: int = 0):
         self.gains, self.terms, self.first_row = gains, terms, first_row
-        self.masses = np.ascontiguousarray(masses, terms.dtype)
+        self.arrays = arrays = Arrays.of(terms.device, gains.size)
+        self.xp, self.held = arrays.xp, arrays.put(gains)
+        self.masses = arrays.put(np.ascontiguousarray(masses, terms.dtype))
         rows, atoms = gains.shape
-        self.workers = min(os.cpu_count() or 1, 8) if gains.size > THREADED_CELLS else 1
-        # A float32 sum over more rows than the upper limit would lose too many digits.
-        cells = _BLOCK_CELLS if gains.size > THREADED_CELLS else THREADED_CELLS
+        threaded = arrays.on_host and gains.size > THREADED_CELLS
+        self.workers = min(os.cpu_count() or 1, 8) if threaded else 1
+        # A float32 sum in order, over more rows than the upper limit, would lose too many digits.
+        cells = _BLOCK_CELLS if threaded else THREADED_CELLS
         self.step = min(max(cells // atoms, 16), 16_384)
+        if not arrays.on_host:
+            self.step = max(_DEVICE_BLOCK_CELLS // atoms, 16)
         self.blocks = [slice(at, at + self.step) for at in range(0, rows, self.step)]
-        self.odds = np.empty(gains.shape, terms.dtype)
-        self.null_odds = np.empty(rows, terms.dtype)
-        self.tops = np.empty(rows, terms.dtype)
+        self.odds = arrays.empty(gains.shape, terms.dtype)
+        self.null_odds, self.tops = arrays.empty((2, rows), terms.dtype)
         self.log_weights = np.log(np.where(terms.weights > 0, terms.weights, 1))
         self.base, self.temperature = np.zeros(atoms), np.nan
 
     def sums(self, prices: np.ndarray, temperature: float, curvature: bool = False) -> Sums:
-        scaling, offsets = self._scaling(prices, temperature)
+        (scaling, offsets), xp, dot = self._scaling(prices, temperature), self.xp, self.arrays.dot
 
         def block_sums(rows: slice) -> Sums:
             if offsets is not None:
                 self._exponentiate(rows, offsets)
             odds, masses = self.odds[rows], self.masses[rows]
-            totals = np.dot(odds, scaling)
+            totals = dot(odds, scaling)
             if self.terms.allow_null:
                 totals += self.null_odds[rows]
-            columns = np.dot(masses / totals, odds) * scaling
-            partition = ((np.log(totals) + self.tops[rows]) * masses).sum(dtype=float)
+            columns = dot(masses / totals, odds) * scaling
+            partition = ((xp.log(totals) + self.tops[rows]) * masses).sum(dtype=xp.float64)
             hessian = self._curvature(rows, scaling, totals) if curvature else None
-            return Sums(float(partition), columns, hessian)
+            return Sums(float(partition), self.arrays.get(columns), hessian)
 
         return Sums.total(self._each(block_sums))
 
     def plan(self, prices: np.ndarray, temperature: float) -> np.ndarray:
         """The plan (n, m), in float32 for float32 gains and otherwise in float64."""
-        scaling, offsets = self._scaling(prices, temperature)
-        dtype = plan_dtype(self.gains.dtype)
+        (scaling, offsets), arrays = self._scaling(prices, temperature), self.arrays
+        dtype, precision = plan_dtype(self.gains.dtype), self.terms.dtype
         # The plan takes over the kept exponentials where it can, which spares a second matrix.
-        plan = self.odds if self.odds.dtype == dtype else np.empty(self.gains.shape, dtype)
+        plan = self.odds if precision == dtype else arrays.empty(self.gains.shape, dtype)
         scalings = self._repeated(scaling)
-        ones = np.ones(len(scaling), np.promote_types(dtype, scaling.dtype))
+        ones = arrays.put(np.ones(len(scaling), np.promote_types(dtype, precision)))
 
         def fill(rows: slice) -> None:
             if offsets is not None:
@@ -115,20 +122,20 @@ class Kernel:
             if ones.dtype != odds.dtype:
                 plan[rows] = odds
                 odds = plan[rows]
-            totals = np.dot(odds, ones)
+            totals = arrays.dot(odds, ones)
             if self.terms.allow_null:
                 totals += self.null_odds[rows]
-            np.multiply(odds, (1 / totals)[:, None], out=plan[rows])
+            self.xp.multiply(odds, (1 / totals)[:, None], out=plan[rows])
 
         self._each(fill)
-        self.odds, self.temperature = np.empty_like(self.odds), np.nan
-        return plan
+        self.odds, self.temperature = self.xp.empty_like(self.odds), np.nan
+        return arrays.get(plan)
 
     def partitions(self, prices: np.ndarray, temperature: float) -> np.ndarray:
         """Each row's log normaliser (n,), without the null nudge."""
         self.sums(prices, temperature)
-        scaling, _ = self._scaling(prices, temperature)
-        return np.log(np.dot(self.odds, scaling)) + self.tops.astype(float)
+        (scaling, _), get = self._scaling(prices, temperature), self.arrays.get
+        return np.log(get(self.odds @ scaling)) + get(self.tops).astype(float)
 
     def softness(self, prices: np.ndarray, temperature: float) -> float:
         """The chance that two draws from one row's plan differ, judged from a few rows."""
@@ -136,7 +143,7 @@ class Kernel:
         plan = Kernel(few, np.ones(len(few)), self.terms).plan(prices, temperature)
         return float(1 - (plan**2).sum() / max(plan.sum(), 1e-30))
 
-    def _scaling(self, prices: np.ndarray, temperature: float) -> tuple[np.ndarray, Any]:
+    def _scaling(self, prices: np.ndarray, temperature: float) -> tuple[Any, Any]:
         """Column factors for the kept exponentials, and the offsets to renew them by, if due."""
         terms, offsets = self.terms, None
         wanted = (prices + terms.gamma) / temperature - self.log_weights
@@ -145,45 +152,55 @@ class Kernel:
         if temperature != self.temperature or reach > 0.8 * _DEPTH[terms.dtype]:
             self.base, self.temperature = wanted.astype(terms.dtype), temperature
             drift = self.base - wanted
-            offsets = self._repeated(np.where(terms.weights > 0, self.base, np.inf))
-        return np.exp(drift).astype(terms.dtype), offsets
+            offsets = self._repeated(
+                self.arrays.put(np.where(terms.weights > 0, self.base, np.inf))
+            )
+        return self.arrays.put(np.exp(drift).astype(terms.dtype)), offsets
 
-    def _repeated(self, row: np.ndarray) -> np.ndarray:
+    def _repeated(self, row: Any) -> Any:
         """`row` for every row of a block. NumPy broadcasts a short row at half the speed."""
-        shape = (min(self.step, len(self.gains)), len(row))
-        whole = np.broadcast_to(row, shape)
-        return whole.copy() if len(row) <= 128 and len(self.blocks) > 2 else whole
+        whole = self.xp.broadcast_to(row, (min(self.step, len(self.gains)), len(row)))
+        worth = self.arrays.on_host and len(row) <= 128 and len(self.blocks) > 2
+        return whole.copy() if worth else whole
 
-    def _exponentiate(self, rows: slice, offsets: np.ndarray) -> None:
-        logits, depth = self.odds[rows], _DEPTH[self.terms.dtype]
+    def _exponentiate(self, rows: slice, offsets: Any) -> None:
+        logits, depth, xp = self.odds[rows], _DEPTH[self.terms.dtype], self.xp
         with np.errstate(over="ignore", invalid="ignore"):
-            if self.gains.dtype == logits.dtype:
-                np.multiply(self.gains[rows], 1 / self.temperature, out=logits)
+            if self.held.dtype == logits.dtype:
+                xp.multiply(self.held[rows], 1 / self.temperature, out=logits)
             else:
-                logits[:] = self.gains[rows]
+                logits[:] = self.held[rows]
                 logits *= 1 / self.temperature
             logits -= offsets[: len(logits)]
-        tops = _row_maxima(logits)
+        tops = _row_maxima(logits) if self.arrays.on_host else logits.amax(1)
         if self.terms.allow_null:
-            tops = np.maximum(tops, 0)
-            self.null_odds[rows] = np.exp(-tops)
-        if not np.isfinite(tops).all():
-            row = rows.start + int(np.isfinite(tops).argmin())
+            tops = tops.clip(min=0)
+            self.null_odds[rows] = xp.exp(-tops)
+        if not (finite := xp.isfinite(tops)).all():
+            row = rows.start + int(self.arrays.get(finite).argmin())
             raise bad_row(self.gains[row], self.first_row + row, self.terms.weights)
         self.tops[rows] = tops
         logits -= tops[:, None]
-        np.exp(logits.clip(-depth, 0, out=logits), out=logits)
-        logits -= np.exp(np.full(1, -depth, logits.dtype))[0]
+        xp.clip(logits, -depth, 0, out=logits)
+        xp.exp(logits, out=logits)
+        logits -= self._least
 
-    def _curvature(self, rows: slice, scaling: np.ndarray, totals: np.ndarray) -> np.ndarray:
+    @cached_property
+    def _least(self) -> Any:
+        """What the library itself makes of the lowest logit, so that a forbidden pair gets 0."""
+        return self.xp.exp(
+            self.arrays.put(np.full(1, -_DEPTH[self.terms.dtype], self.terms.dtype))
+        )[0]
+
+    def _curvature(self, rows: slice, scaling: Any, totals: Any) -> np.ndarray:
         """Built from the off-diagonal products, since p − p² is lost to rounding near p = 1."""
-        factors = np.sqrt(self.masses[rows]) / totals
+        factors, get = self.xp.sqrt(self.masses[rows]) / totals, self.arrays.get
         plan = self.odds[rows] * scaling
         plan *= factors[:, None]
-        plan.clip(1e-18, 1, out=plan)  # keeps products clear of slow denormal numbers
-        hessian = -np.dot(plan.T, plan).astype(float)
+        self.xp.clip(plan, 1e-18, 1, out=plan)  # keeps products clear of slow denormal numbers
+        hessian = -get(plan.T @ plan).astype(float)
         np.fill_diagonal(hessian, 0)
-        idle = np.dot(self.null_odds[rows] * factors, plan) if self.terms.allow_null else 0
+        idle = get((self.null_odds[rows] * factors) @ plan) if self.terms.allow_null else 0
         np.fill_diagonal(hessian, idle - hessian.sum(axis=1))
         return hessian
 

@@ -1,6 +1,6 @@
 """From a rule's proposal to what the solver may choose among, under the planner's terms."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Menu:
         weights: (m,) each atom's share of the prior; 0 for one that is not on offer.
         capped: whether the weights cap the atoms' use.
         bounds: (d, 2) that a nudged treatment stays inside.
-        gamma, beta, seed: as for `allocate`.
+        gamma, beta, seed, device: as for `allocate`.
         sizes: the least and greatest hectares of a project, if the plan is made of patches.
         blind: units come without their treatment, so the masks take them to have the usual one.
     """
@@ -41,6 +41,7 @@ class Menu:
     seed: int = 0
     sizes: tuple[float, float | None] | None = None
     blind: bool = False
+    device: str = field(default="cpu", metadata={"stored": False})
 
     @classmethod
     def of(cls, prior: Prior, sample: Sample, method: str, **others: Any) -> "Menu":
@@ -65,7 +66,7 @@ class Menu:
 
     @property
     def solver(self) -> dict[str, Any]:
-        return {"seed": self.seed, "gamma": self.gamma, "beta": self.beta}
+        return {"seed": self.seed, "gamma": self.gamma, "beta": self.beta, "device": self.device}
 
     def atom_counts(self, treated: float) -> np.ndarray | None:
         """The cap on each atom, when at most `treated` units are treated."""

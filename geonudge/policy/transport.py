@@ -66,6 +66,7 @@ def solve(
     gamma: float = 0,
     max_iter: int | None = None,
     unit_weights: Any = None,
+    device: str = "cpu",
     matrix: Callable[[Any, np.ndarray, Terms], Matrix] = Kernel,
 ) -> Solution:
     """`geonudge.transport` for an array of `gains`, which `matrix` makes ready for passes."""
@@ -77,7 +78,7 @@ def solve(
         net = np.asarray(gains, dtype=float) - gamma
         prices, residual, plan = solve_exactly(net, weights, masses, allow_null, max_iter)
         return Solution(prices, plan is not None, residual, 0, lambda: np.array(plan))
-    terms = Terms(weights, gamma, allow_null, np.dtype(np.float64))
+    terms = Terms(weights, gamma, allow_null, np.dtype(np.float64), device)
     # The library's threads spin on after each call, and would take the cores from ours.
     threaded = gains.size > THREADED_CELLS
     with _thread_pools().limit(limits=1, user_api="blas") if threaded else nullcontext():
