@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,7 +13,6 @@ from geonudge.maps.passes import Passes
 from geonudge.maps.scoring import Candidates, ScoredTiles
 from geonudge.maps.store import Slices
 from geonudge.maps.survey import Survey
-from geonudge.policy.band import Haul
 from geonudge.policy.budgets import Allocation, allocate, allocate_chunks
 from geonudge.policy.limits import Limits
 from geonudge.policy.offers import Menu
@@ -101,7 +101,7 @@ def make_plan(
         by_stand, prices = survey.stands.allocate(stands, limits, menu)
     else:
 
-        def sweep(gather: Callable[[Units], Haul]) -> Iterator[Haul]:
+        def sweep(gather: Callable[[Units], Any]) -> Iterator[Any]:
             hauls = passes.over("Allocating", partial(_gather, tiles, gather), tiles.source.tiles)
             return (haul for haul in hauls if haul is not None)
 
@@ -118,6 +118,6 @@ def make_plan(
     return Plan(prices, priorities.astype(np.float32), allocation, by_stand)
 
 
-def _gather(tiles: ScoredTiles, gather: Callable[[Units], Haul], tile: Slices) -> Haul | None:
+def _gather(tiles: ScoredTiles, gather: Callable[[Units], Any], tile: Slices) -> Any:
     found = tiles.read(tile)[1]
     return None if found is None else gather(found.lots)

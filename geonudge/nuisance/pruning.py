@@ -79,7 +79,7 @@ def layers_of(network: Network, inputs: torch.Tensor, importance: float) -> list
 
 def pruned(network: Network, layers: Sequence[Layer], kept: Sequence[np.ndarray]) -> Network:
     """`network` with only the `kept` inputs of each of its `layers`."""
-    outputs = [*kept[1:], slice(None)]
+    outputs = [*kept[1:], np.arange(layers[-1].weights.shape[1])]
     weights = [layer.on(rows)[:, to] for layer, rows, to in zip(layers, kept, outputs, strict=True)]
     return Network(
         network.centre[kept[0]],

@@ -43,7 +43,7 @@ class Arrays:
     def put(self, values: np.ndarray) -> Any:
         if self.on_host:
             return values
-        return self.xp.as_tensor(np.require(values, requirements="CW"), device=self.device)
+        return self.xp.as_tensor(np.require(values, requirements=["C", "W"]), device=self.device)
 
     def get(self, values: Any) -> np.ndarray:
         return values if self.on_host else values.cpu().numpy()

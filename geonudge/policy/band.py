@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -20,7 +21,7 @@ class Band:
     lead: np.ndarray
 
     @classmethod
-    def around(cls, units: Units, scan: Scan, by_zone: np.ndarray, by_atom: int) -> "Band":
+    def around(cls, units: Units, scan: Scan, by_zone: np.ndarray, by_atom: Any) -> "Band":
         """The band that holds `by_zone` (1 + zones,) rows on each side, and `by_atom` of each atom.
 
         A side with fewer rows than that is taken whole.

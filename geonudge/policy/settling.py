@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from geonudge.errors import ConvergenceError, GeonudgeError
 from geonudge.policy.band import Band
 from geonudge.policy.limits import Bounds
 from geonudge.policy.moves import Moves
@@ -70,6 +71,19 @@ def impossible(units: Units, bounds: Bounds, prices: Prices) -> bool:
     allowed = replace(units, gains=np.where(units.gains > -np.inf, np.float32(0), units.gains))
     earned = replace(prices, gamma=0, scale=0).scan(allowed).surplus.clip(0) @ units.sizes()
     return bool(earned * (1 + 1e-9) + bounds.unspent(np.zeros(len(bounds.high)), prices.vector) < 0)
+
+
+def refusal(bounds: Bounds, usage: np.ndarray, prices: Prices) -> GeonudgeError:
+    """Name the floors and caps that are broken, or whose prices pull against each other."""
+    if not np.isfinite(bounds.low).any():
+        return ConvergenceError(
+            f"The prices did not settle: a cap is exceeded by {bounds.excess(usage).max():,.6g}. "
+            "Give a larger sample, drawn evenly from all the units."
+        )
+    floors = np.flatnonzero((usage < bounds.low) | (prices.vector < 0))
+    caps = np.flatnonzero((usage > bounds.high) | (prices.vector > 0))
+    urgency = -np.abs(prices.vector) - np.where(bounds.excess(usage) > 0, np.inf, 0)
+    return bounds.conflict(*(k[np.argsort(urgency[k], kind="stable")] for k in (floors, caps)))
 
 
 def _polish(moves: Moves, best: float) -> None:

@@ -9,6 +9,13 @@ from geonudge.policy.budgets import Limits, Units
 FEATURES = ("count", "atoms", "area", "money", "factors", "caps", "floors", "pooled", "masks")
 
 
+def plateaus(rng, n, m):
+    """Gains of moves: those that end in one district differ only by a slight trend."""
+    districts = rng.integers(0, 4, (12, m))[rng.integers(0, 12, n)]
+    worth = np.take_along_axis(rng.normal(size=(n, 4)) * [0, 0.3, 0.3, 0.3], districts, 1)
+    return (worth + 1e-4 * rng.normal(size=(n, 2)) @ rng.normal(size=(2, m))).astype(np.float16)
+
+
 def problem(seed, n, m, features, gains="smooth", zones=4):
     rng = np.random.default_rng(seed)
     size = rng.integers(10, 60, n) if "pooled" in features else None
@@ -22,6 +29,7 @@ def problem(seed, n, m, features, gains="smooth", zones=4):
         "steps": lambda: rng.integers(-1, 3, (n, m)).astype(float),
         "tied": lambda: np.ones((n, m)),
         "skewed": lambda: slope * dose * rng.lognormal(0, 2, (n, 1)),
+        "plateaus": lambda: plateaus(rng, n, m),
     }[gains]() * sizes[:, None]
     if "masks" in features:
         values[rng.random((n, m)) < 0.2] = -np.inf

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from geonudge import InputError
-from geonudge.policy import budgets
+from geonudge.policy import sweeps
 from geonudge.policy.budgets import Limits, Prices, Units, allocate, allocate_chunks
 from geonudge.policy.units import drawn
 from tests.policy.cases import FEATURES, checked_value, highs_value, problem
@@ -85,9 +86,30 @@ def test_the_order_of_the_rows_does_not_matter(seed, features, kind):
 def test_a_band_too_large_for_memory_takes_more_passes_to_the_same_value(monkeypatch, kind):
     units, limits = problem(0, 60_000, 3, set(FEATURES) - {"pooled"}, kind)
     roomy = checked_value(units, limits, allocate(units, limits).choose(units))
-    monkeypatch.setattr(budgets, "BAND_BYTES", 100_000)
+    monkeypatch.setattr(sweeps, "BAND_BYTES", 100_000)
     tight = in_tiles(units, limits, split(units, 4, 0), share=0.02)
     assert checked_value(units, limits, tight.choose(units)) >= 0.995 * roomy
+
+
+@pytest.mark.parametrize(
+    ("seed", "atoms", "kind"), [(105, 12, "plateaus"), (1, 32, "plateaus"), (2, 32, "smooth")]
+)
+def test_many_capped_atoms_settle_with_few_rows_of_each_in_memory(monkeypatch, seed, atoms, kind):
+    units, limits = problem(seed, 60_000, atoms, {"atoms", "masks"}, kind)
+    roomy = checked_value(units, limits, allocate(units, limits).choose(units))
+    monkeypatch.setattr(sweeps, "BAND_BYTES", 3000 * (4 * atoms + 28))
+    tight = in_tiles(units, limits, split(units, 3, 0), share=0.005)
+    assert checked_value(units, limits, tight.choose(units)) >= 0.995 * roomy
+
+
+@given(seeds, features, kinds)
+def test_caps_hold_even_if_no_band_ever_fits(seed, features, kind):
+    units, limits = problem(seed, 6000, 4, features - {"floors"}, kind)
+    roomy = checked_value(units, limits, allocate(units, limits).choose(units))
+    with mock.patch.object(sweeps, "_settled", lambda haul, *_: (None, haul.usage, False)):
+        plans = [in_tiles(units, limits, split(units, count, 0)).choose(units) for count in (1, 3)]
+    assert np.array_equal(*plans)
+    assert checked_value(units, limits, plans[0]) >= 0.9 * roomy
 
 
 @pytest.mark.parametrize("n", [100, 200_000])
