@@ -18,6 +18,8 @@ from geonudge.policy.limits import Limits
 # At one half-width, sound plans would fail each control once in twenty times.
 CONTROL_WIDTHS, CONTROL_SIZE = 1.4, 0.15
 SPILLOVER_WIDTHS = 1.7
+# The standard error of what unmodelled spillover adds, as a share of it.
+SPILLOVER_ERROR = 0.4
 # The map is not quite the plan that was tested. Their gap, times this, is a further error.
 DRIFT_ERROR = 1.5
 LITTLE_VARIANCE = 0.1
@@ -63,7 +65,8 @@ def assess(
         rehearsal.decide(rehearsal.offer(stage.rule), limits) for stage in rehearsal.fitted.stages
     ]
     firsts = rehearsal.ratio_weights(decisions)
-    whole = rehearsal.score([d.offer.nudges(d.choice, menu.atoms) for d in decisions], firsts)
+    plans = [decision.offer.nudges(decision.choice, menu.atoms) for decision in decisions]
+    whole = rehearsal.score(plans, firsts)
     score = whole.times(scale)
     gain = held_out.interval(score)
     level = held_out.by_block_size(score).index(gain)
@@ -71,6 +74,9 @@ def assess(
     found = Assessment(gain.times(sign), {"blocks": blocks})
     drift = found.evidence["drift"] = scale * rehearsal.drift(decisions, limits)
     gain = _check_controls(found, rehearsal, score, gain, sign).widened(DRIFT_ERROR * drift)
+    if _spills_over(found, rehearsal, sign):
+        added = scale * controls.spillover_gain(rehearsal, plans, whole)
+        gain = _with_spillover(found, gain, added, sign)
     found.effect = gain.times(sign)
 
     explained = Explained.of(rehearsal.sample)
@@ -84,7 +90,6 @@ def assess(
     alpha = score.weights[held_out.rows] * len(held_out.rows)
     sensitivity = Sensitivity.of(found.effect.estimate, held_out.residual[held_out.rows], alpha)
     found.evidence["sensitivity"] = sensitivity.figures(explained)
-    _check_spillover(found, rehearsal, sign)
     if rehearsal.matches:
         found.notes.append(
             "Place matters in ways that the models miss: like points near one another share their "
@@ -108,6 +113,7 @@ def _check_gain(
     found: Assessment, gain: Interval, treated: float, supported: float, helpful: bool
 ) -> None:
     figures, effect = found.evidence["overlap"], found.effect
+    place = 0
     if figures["consumed_by"] is not None and figures["variance_left"] < LITTLE_VARIANCE:
         found.notes.append(
             f"The covariates leave only {figures['variance_left']:.1%} of the treatment's "
@@ -127,13 +133,16 @@ def _check_gain(
             "budget or the zones' caps, or lower any `projects.min_area` or `gamma`."
         )
     elif gain.low <= 0:
+        # A failed control says more than an interval that it puts in doubt.
+        results = found.evidence["controls"]
+        place = sum(not results[name]["passed"] for name in results.keys() - {"shuffled_image"})
         reason = (
             f"On held-out data the plan changes the outcome by {effect.estimate:+.3g}, and its 95% "
             f"interval, {effect.low:+.3g} to {effect.high:+.3g}, does not show a gain."
         )
     else:
         return
-    found.reasons.insert(0, reason)
+    found.reasons.insert(place, reason)
 
 
 def _check_controls(
@@ -183,14 +192,24 @@ def _check_controls(
     return gain
 
 
-def _check_spillover(found: Assessment, rehearsal: Rehearsal, sign: int) -> None:
+def _spills_over(found: Assessment, rehearsal: Rehearsal, sign: int) -> bool:
     slope = controls.spillover(rehearsal)
-    if slope is not None:
-        detected = controls.stands_out(slope, SPILLOVER_WIDTHS)
-        found.evidence["spillover"] = slope.times(sign).to_dict() | {"detected": detected}
-        if detected:
-            found.notes.append(
-                "The data show spillover: the neighbours' treatment predicts a pixel's outcome. "
-                "This plan counts only a pixel's own, so it may be far from the best, and its "
-                "interval may be wrong. Add `spillover: {radius: ...}` to count both."
-            )
+    if slope is None:
+        return False
+    detected = controls.stands_out(slope, SPILLOVER_WIDTHS)
+    found.evidence["spillover"] = slope.times(sign).to_dict() | {"detected": detected}
+    return detected
+
+
+def _with_spillover(found: Assessment, gain: Interval, added: float, sign: int) -> Interval:
+    """`added` is rough, so it can lower the gain that is shown, but never raise it."""
+    found.evidence["spillover"]["effect"] = sign * added
+    found.notes.append(
+        "The data show spillover: the neighbours' treatment predicts a pixel's outcome. It changes "
+        f"this plan's effect by roughly {sign * added:+.2g}, which the interval allows for and the "
+        "effect map does not. The plan counts only a pixel's own treatment, so it may be far from "
+        "the best. Add `spillover: {radius: ...}` to count both."
+    )
+    estimate, low, high = (end + added for end in (gain.estimate, gain.low, gain.high))
+    moved = Interval(estimate, low, high, gain.standard_error).widened(SPILLOVER_ERROR * abs(added))
+    return moved if added < 0 else replace(moved, estimate=gain.estimate, low=gain.low)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import rasterio
 import rioxarray
+from scipy import ndimage
 
 import geonudge as gn
 from geonudge.synthetic import asset_landscape, files, landscape
@@ -120,6 +121,25 @@ def test_a_fuel_break_is_credited_with_what_it_protects(tmp_path):
     assert_near_truth(result, true_effect(world, result))
     blind = gn.run(varied(study, "blind", drop=["spillover"]), tmp_path / "blind")
     assert blind.summary["evidence"]["spillover"]["detected"]
+
+
+@pytest.mark.parametrize(("strength", "verdict"), [(4, "supported"), (-4, "inconclusive")])
+def test_spillover_that_the_study_omits_is_allowed_for(tmp_path, strength, verdict):
+    """At −4, thinning helps the pixel itself and harms its neighbours by as much."""
+    own = landscape(128, seed=8)
+
+    def spill(values):
+        return strength * ndimage.gaussian_filter(values, 1.8)
+
+    world = replace(
+        own,
+        outcome=own.outcome + spill(own.treatment),
+        response=lambda values: own.response(values) + spill(values),
+    )
+    result = gn.run(files.write_study(world, tmp_path, require_evidence=False), tmp_path / "out")
+    effect = result.summary["effect"]
+    assert effect["low"] <= true_effect(world, result) <= effect["high"]
+    assert result.summary["verdict"] == verdict
 
 
 def test_a_hidden_confounder_fails_the_negative_control(tmp_path):
