@@ -106,14 +106,22 @@ def reachable(path: str, *, in_ranges: bool = False) -> str:
 _FIRST_BYTE = {"Range": "bytes=0-0"}
 
 
+def is_remote(path: str) -> bool:
+    return is_url(path) or path.startswith("/vsi")
+
+
+def members(path: Path) -> list[Path]:
+    """The files in a folder, at any depth, or the one file itself."""
+    return sorted(item for item in (path, *path.rglob("*")) if item.is_file())
+
+
 def checksum(path: str | Path) -> str | None:
     """The SHA-256 of a file, or of a folder's names and files. None for a file read remotely."""
-    if is_url(str(path)) or str(path).startswith("/vsi"):
+    if is_remote(str(path)):
         return None
     path = Path(path)
     if path.is_dir():
-        members = sorted(item for item in path.rglob("*") if item.is_file())
-        listing = [(item.relative_to(path).as_posix(), checksum(item)) for item in members]
+        listing = [(item.relative_to(path).as_posix(), checksum(item)) for item in members(path)]
         return hashlib.sha256(repr(listing).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

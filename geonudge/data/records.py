@@ -4,21 +4,26 @@ import hashlib
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from geonudge.data.files import checksum, is_url
+from geonudge.data.files import checksum, is_remote, is_url, members
+from geonudge.errors import InputError
 
 
 @dataclass(frozen=True)
 class Source:
-    """A file that the study reads, or an object in memory."""
+    """A file that the study reads, or an object in memory. `stamp` is taken on opening it."""
 
     name: str
     role: str
     item: Any
     folder: Path
+    stamp: object = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "stamp", _stamp(self.item))
 
     @property
     def identity(self) -> str | int:
@@ -39,11 +44,28 @@ def record(sources: Sequence[Source]) -> list[dict[str, Any]]:
     items = {source.identity: source.item for source in sources}
     with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
         digests = dict(zip(items, pool.map(_digest, items.values()), strict=True))
+    _check_unchanged(sources)
     distinct = {(source.role, source.name, source.identity): source for source in sources}
     return [
         {"name": name, "role": role, "path": source.path, "sha256": digests[identity]}
         for (role, name, identity), source in distinct.items()
     ]
+
+
+def _check_unchanged(sources: Sequence[Source]) -> None:
+    """A checksum must be of the very bytes that were learned from or scored."""
+    for source in sources:
+        if source.stamp != _stamp(source.item):
+            raise InputError(
+                f"{source.path} changed while it was being read. Run again once it is finished."
+            )
+
+
+def _stamp(item: Any) -> object:
+    if not isinstance(item, str) or is_remote(item):
+        return None
+    states = [path.stat() for path in members(Path(item))]
+    return hash(tuple((state.st_size, state.st_mtime_ns) for state in states))
 
 
 def _digest(item: Any) -> str | None:

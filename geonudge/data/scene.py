@@ -51,7 +51,12 @@ class Scene:
         }
         self.units = {name: units or "" for name, units in stated.items()} | study.units
         self._regions = site.regions
-        self._folder = study.folder
+        self._sources = [
+            Source(f"{name}: {label}" if name else label, role, item, study.folder)
+            for role, layers in self.layers.items()
+            for label, layer in layers.items()
+            for item in layer.inputs
+        ]
         weakref.finalize(self, close_files)
 
     def has(self, role: str) -> bool:
@@ -137,15 +142,7 @@ class Scene:
 
     @cached_property
     def _inputs(self) -> list[dict[str, Any]]:
-        prefix = f"{self.name}: " if self.name else ""
-        return record(
-            [
-                Source(prefix + name, role, item, self._folder)
-                for role, layers in self.layers.items()
-                for name, layer in layers.items()
-                for item in layer.inputs
-            ]
-        )
+        return record(self._sources)
 
     def _single(self, role: str, window: Window) -> np.ndarray:
         if not self.has(role):

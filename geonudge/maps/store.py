@@ -113,7 +113,10 @@ class Store:
         return all(self._files.exists(f"{self._root}/{name}/{key}") for key, _, _ in chunks)
 
     def write(self, window: Slices, arrays: Mapping[str, np.ndarray]) -> None:
-        """Write whole tiles. Each array starts at the window's corner; overhang is dropped."""
+        """Write whole tiles, from any thread or process. A chunk is either complete or absent.
+
+        Each array starts at the window's corner; overhang is dropped.
+        """
         for name, values in arrays.items():
             layout = self._metadata[f"{name}/.zarray"]
             inside = _whole_chunks(window, layout)
@@ -164,16 +167,6 @@ def create_store(url: str | Path, grid: Grid, variables: Sequence[Variable], til
     _describe(url, metadata, {"grid": json.dumps(grid.to_dict()), "tile": tile}, coordinates)
 
 
-def write_window(url: str | Path, window: Slices, arrays: Mapping[str, np.ndarray]) -> None:
-    """Write whole tiles, from any thread or process. A chunk is either complete or absent."""
-    Store(url).write(window, arrays)
-
-
-def read_window(url: str | Path, window: Slices, names: Iterable[str]) -> dict[str, np.ndarray]:
-    """Read any window of the named variables."""
-    return Store(url).read(window, names)
-
-
 def create_table(
     url: str | Path, count: int, variables: Sequence[Variable], tile: int, lonlat: np.ndarray | None
 ) -> None:
@@ -191,7 +184,7 @@ def create_table(
         attributes = _attributes(variable) | placed
         metadata |= _layout(variable.name, sizes, variable.dtype, attributes, chunks)
     _describe(url, metadata, {}, {})
-    write_window(url, (slice(0, count),), columns)
+    Store(url).write((slice(0, count),), columns)
 
 
 def open_store(url: str | Path) -> xr.Dataset:

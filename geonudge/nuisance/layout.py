@@ -27,7 +27,7 @@ class Layout:
 
     def rows(self, image: np.ndarray) -> np.ndarray:
         """Images (..., height, width) as values (..., n)."""
-        return image.reshape(*image.shape[:-2], -1)[..., self.cells]
+        return image.reshape(*image.shape[:-2], -1).take(self.cells, axis=-1)
 
     def neighbours(self, folds: np.ndarray, seed: int) -> np.ndarray:
         """For each row, a random nearby row (n,) of its own fold; itself if the draw finds none."""

@@ -30,7 +30,7 @@ def patches(units: Units, layout: Layout, sizes: tuple[float, float | None]) -> 
     for atom, gains in enumerate(units.gains.T):
         image = layout.image(np.where(gains > -np.inf, gains, 0), 0)
         around = layout.rows(uniform_filter(image, side, mode="constant"))
-        favourite[around > best] = atom
+        np.putmask(favourite, around > best, atom)
         np.maximum(best, around, out=best)
     score = units.gains[np.arange(len(units)), favourite]
     if units.cost is not None:

@@ -16,7 +16,7 @@ from rasterio.crs import CRS
 from scipy import ndimage
 
 from geonudge.data.grid import Grid
-from geonudge.maps.store import Status, Variable, create_store, write_window
+from geonudge.maps.store import Status, Store, Variable, create_store
 
 TILE = 512
 SMOOTHNESS = {"projects": 4, "patches": 2, "speckle": 0}
@@ -44,7 +44,7 @@ def write_store(url, side, kind):
                 "status": np.where(treated, Status.TREAT, Status.NO_ACTION),
                 "project": treated * (labels + count),
             }
-            write_window(url, np.s_[top : top + TILE, left : left + TILE], arrays)
+            Store(url).write(np.s_[top : top + TILE, left : left + TILE], arrays)
             count += found
     return count
 

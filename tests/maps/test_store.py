@@ -16,13 +16,12 @@ from rasterio.crs import CRS
 from geonudge.data.grid import Grid
 from geonudge.maps.store import (
     Status,
+    Store,
     Variable,
     create_store,
     create_table,
     nudge_names,
     open_store,
-    read_window,
-    write_window,
 )
 
 ALBERS = CRS.from_proj4("+proj=aea +lat_0=31 +lon_0=-101 +lat_1=33 +lat_2=44 +datum=WGS84")
@@ -36,7 +35,7 @@ VALUES = {
 
 
 def write(url, window):
-    write_window(url, window, {name: values[window] for name, values in VALUES.items()})
+    Store(url).write(window, {name: values[window] for name, values in VALUES.items()})
 
 
 def filled(url, tile=4, grid=GRID):
@@ -64,7 +63,7 @@ def test_part_of_a_tile_is_refused(tmp_path):
 def test_unwritten_chunks_are_missing_and_a_real_zero_stays_zero(tmp_path):
     create_store(tmp_path, GRID, VARIABLES, 8)
     done = {"nudge_t": np.zeros((8, 8)), "status": np.full((8, 8), Status.NO_ACTION)}
-    write_window(tmp_path, np.s_[0:8, 0:8], done)
+    Store(tmp_path).write(np.s_[0:8, 0:8], done)
     maps = xr.open_zarr(tmp_path)
     assert (maps.nudge_t[:8, :8] == 0).all()
     assert maps.nudge_t.count() == 64
@@ -82,7 +81,7 @@ def test_a_failed_write_leaves_the_old_chunk_whole(tmp_path, monkeypatch):
     filled(tmp_path)
     monkeypatch.setattr(Path, "write_bytes", fill_the_disk)
     with pytest.raises(OSError, match="No space"):
-        write_window(tmp_path, np.s_[0:4, 0:4], {"nudge_t": np.ones((4, 4))})
+        Store(tmp_path).write(np.s_[0:4, 0:4], {"nudge_t": np.ones((4, 4))})
     np.testing.assert_array_equal(open_store(tmp_path).nudge_t, VALUES["nudge_t"])
     assert not list(tmp_path.rglob("*.partial"))
 
@@ -127,14 +126,14 @@ def test_any_window_reads_as_the_padded_array(tile, corner, side):
     window = tuple(slice(start, start + side) for start in corner)
     padded = np.pad(VALUES["nudge_t"], 20, constant_values=np.nan)
     expected = padded[tuple(slice(span.start + 20, span.stop + 20) for span in window)]
-    np.testing.assert_array_equal(read_window(url, window, ["nudge_t"])["nudge_t"], expected)
+    np.testing.assert_array_equal(Store(url).read(window, ["nudge_t"])["nudge_t"], expected)
 
 
 def test_a_table_keeps_its_row_order_and_places(tmp_path):
     columns = {name: values.ravel() for name, values in VALUES.items()}
     lonlat = RANDOM.uniform(-50, 50, (143, 2))
     create_table(tmp_path, len(lonlat), VARIABLES, 2**15, lonlat)
-    write_window(tmp_path, (slice(0, len(lonlat)),), columns)
+    Store(tmp_path).write((slice(0, len(lonlat)),), columns)
     maps = open_store(tmp_path)
     assert maps.nudge_t.dims == ("unit",)
     np.testing.assert_array_equal(maps.nudge_t, columns["nudge_t"])

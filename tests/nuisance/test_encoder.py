@@ -30,6 +30,14 @@ def test_a_pixels_features_do_not_depend_on_its_window(seed, top, left):
     assert np.array_equal(PLAIN(image[:, top:, left:]), PLAIN(image)[:, top:, left:])
 
 
+@given(st.sets(st.integers(0, 26), min_size=1))
+def test_a_choice_of_features_keeps_their_values(kept):
+    encoder, kept = Encoder(["continuous", "indicator"], [0, 0], [1, 1]), np.array(sorted(kept))
+    image = np.vstack([noise(0), noise(1)])
+    image[0, 40:45, 50:] = np.nan
+    assert np.array_equal(encoder.only(kept)(image), encoder(image)[kept])
+
+
 def test_a_gap_does_not_spread_or_bias_its_neighbours():
     image = np.full_like(noise(0), 3)
     image[0, 40:60, :50] = np.nan

@@ -10,7 +10,7 @@ from rasterio.crs import CRS
 from scipy import ndimage
 
 from geonudge.data.grid import Grid
-from geonudge.maps.store import Status, Variable, create_store, create_table, write_window
+from geonudge.maps.store import Status, Store, Variable, create_store, create_table
 
 UTM = Grid((120, 150), Affine(30, 0, 700_000, 0, -30, 4_330_000), CRS.from_epsg(32610))
 ZONE_NAMES = ["=1+1", "<b>x</b>", "</script>", "Cañón $$"]
@@ -100,7 +100,7 @@ def write_raster(out, grid, status, priority, tile=64, **more):
     arrays = {name: values.astype("float32") for name, values in floats.items()}
     arrays |= {"status": status.astype("uint8"), **more}
     create_store(f"{out}/plan.zarr", grid, variables_of(arrays), tile)
-    write_window(f"{out}/plan.zarr", grid.window, arrays)
+    Store(f"{out}/plan.zarr").write(grid.window, arrays)
     return arrays
 
 
@@ -149,7 +149,7 @@ def table_plan(out, kind="points", located=True, share=0.2, centre=(-74.0, 40.7)
     moves = pd.DataFrame(arrays).drop(columns="priority").rename_axis("row").reset_index()
     arrays["status"] = np.where(treated, Status.TREAT, Status.NO_ACTION).astype("uint8")
     create_table(f"{out}/plan.zarr", rows, variables_of(arrays), 1000, lonlat if located else None)
-    write_window(f"{out}/plan.zarr", (slice(0, rows),), arrays)
+    Store(f"{out}/plan.zarr").write((slice(0, rows),), arrays)
     moves.insert(1, "rank", (-priority).argsort().argsort() + 1)
     if located:
         moves["lon"], moves["lat"] = lonlat.T

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import geonudge as gn
-from geonudge.maps import blobs, scoring
+from geonudge.maps import blobs, model, scoring
 from geonudge.outputs.claim import Claim
 from geonudge.synthetic import files
 from tests.pipeline.worlds import assert_same_plan, geonudge, layer, treated, varied, write_boxes
@@ -87,6 +87,19 @@ def test_a_changed_layer_is_learned_anew(fitted, study, copy):
     files.write_layer(study.parent / "severity.tif", 10 * fitted.world.outcome)
     effect = gn.run(study, copy).summary["effect_predicted"]
     assert effect == pytest.approx(10 * fitted.result.summary["effect_predicted"], rel=0.1)
+
+
+def test_a_layer_that_changes_before_its_checksum_is_taken_is_refused(fitted, study, monkeypatch):
+    def draw_then_change(*given, draw=model.draw_sample):
+        drawn = draw(*given)
+        files.write_layer(study.parent / "soil.tif", fitted.world.covariates["moisture"])
+        return drawn
+
+    monkeypatch.setattr(model, "draw_sample", draw_then_change)
+    monkeypatch.setattr(model, "learn", lambda *_: None)
+    with pytest.raises(gn.InputError, match=r"soil\.tif changed while it was being read"):
+        gn.run(study, study.parent / "out")
+    assert not (study.parent / "out").exists()
 
 
 def test_a_refused_study_leaves_the_old_results_whole(study, copy):

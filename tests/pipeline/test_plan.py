@@ -40,6 +40,18 @@ def test_the_same_study_gives_the_same_plan(fitted, replan):
     assert_same_plan(replan(), fitted.result)
 
 
+def test_the_pruned_models_of_a_large_map_plan_as_well(fitted, replan, monkeypatch):
+    monkeypatch.setattr("geonudge.maps.mapping.PRUNED_FROM", 0)
+    light, whole = replan(), fitted.result
+    assert not np.array_equal(layer(light, "effect"), layer(whole, "effect"))
+    assert share_of_best(fitted.world, light) > share_of_best(fitted.world, whole) - 0.005
+    assert light.summary["basis"] == "held_out"
+    assert light.summary["effect"] == whole.summary["effect"]
+    assert light.summary["effect_predicted"] == pytest.approx(
+        whole.summary["effect_predicted"], rel=0.02
+    )
+
+
 def test_a_new_budget_gets_a_new_interval(fitted, replan):
     result = replan(budget={"area": "600 ha"})
     assert result.summary["basis"] == "held_out"
