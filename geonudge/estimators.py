@@ -132,7 +132,7 @@ class NudgePolicy(BaseEstimator):
         limits = Limits(count=treated, atom_counts=menu.atom_counts(treated))
         rehearsal = Rehearsal(fitted, sample, menu, terms)
         found = assess(rehearsal, limits)
-        units = rehearsal.offer(fitted.rule).units(terms)
+        units = rehearsal.offers[-1].units(terms)
         self._prices = allocate(units, limits, **menu.solver).prices
         self.effect_, self.evidence_ = found.effect, found.evidence
         self.verdict_, self.reasons_, self.notes_ = found.verdict, found.reasons, found.notes

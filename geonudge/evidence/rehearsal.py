@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from operator import call
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from geonudge.evidence.trial import HeldOut, Score, Trial
 from geonudge.nuisance.ratio import MOST_RATIO
 from geonudge.nuisance.sample import Sample
 from geonudge.nuisance.state import State
+from geonudge.nuisance.threads import in_pairs
 from geonudge.policy.budgets import allocate
 from geonudge.policy.limits import Limits
 from geonudge.policy.offers import Menu, Offer, Terms, allowed, valued
@@ -58,10 +60,17 @@ class Rehearsal:
         self.held_out = HeldOut(sample, self.trials, int(terms.eligible.sum()))
         self.matches = Matches.where_needed(self.trials)
 
-    def offer(self, rule: Rule) -> Offer:
-        """What `rule` offers the sample."""
-        sample, proposal = self.sample, rule.propose(self.state)
-        mask = self._mask if proposal.nudges is None else self._allowed(self.state, proposal)
+    @cached_property
+    def offers(self) -> list[Offer]:
+        """What each stage's rule offers the sample, and last the final rule."""
+        rules = [*(stage.rule for stage in self.fitted.stages), self.fitted.rule]
+        steps = [partial(rule.propose, self.state) for rule in rules]
+        mask, *proposals = in_pairs(call, [partial(self._allowed, self.state, None), *steps])
+        return [self._offer(proposal, mask) for proposal in proposals]
+
+    def _offer(self, proposal: Proposal, of_atoms: np.ndarray) -> Offer:
+        sample = self.sample
+        mask = of_atoms if proposal.nudges is None else self._allowed(self.state, proposal)
         proposal = valued(
             proposal, self.menu.atoms, self.terms.benefit, sample.layout, sample.kernel
         )
@@ -84,9 +93,8 @@ class Rehearsal:
         alone = self.sample.kernel is None and offer.proposal.nudges is None
         return Decision(offer, allocation.choose(units), allocation.prices if alone else None)
 
-    def drift(self, decisions: Sequence[Decision], limits: Limits) -> float:
+    def drift(self, decisions: Sequence[Decision], final: Decision) -> float:
         """How much more the final rule expects, per eligible unit, of its plan than of these."""
-        final = self.decide(self.offer(self.fitted.rule), limits)
         values = [
             final.offer.proposal.gains.at(d.choice).sum(dtype=float) for d in (final, *decisions)
         ]
@@ -163,12 +171,9 @@ class Rehearsal:
             )
         return RatioWeight(alpha, used, clipped)
 
-    @cached_property
-    def _mask(self) -> np.ndarray:
-        return allowed(self.fitted.design, self.menu, self.state, self.menu.atoms)
-
-    def _allowed(self, state: State, proposal: Proposal) -> np.ndarray:
-        return allowed(self.fitted.design, self.menu, state, proposal.options(self.menu.atoms))
+    def _allowed(self, state: State, proposal: Proposal | None) -> np.ndarray:
+        nudges = self.menu.atoms if proposal is None else proposal.options(self.menu.atoms)
+        return allowed(self.fitted.design, self.menu, state, nudges)
 
     def _with_neighbours(self, nudges: np.ndarray) -> np.ndarray:
         layout, kernel = self.sample.layout, self.sample.kernel

@@ -12,6 +12,7 @@ from geonudge.evidence.rehearsal import Rehearsal
 from geonudge.evidence.rivals import Rivals
 from geonudge.evidence.sensitivity import Sensitivity
 from geonudge.evidence.trial import Score
+from geonudge.nuisance.threads import in_pairs
 from geonudge.policy.limits import Limits
 
 # A control fails when it is this many half-widths from 0, and this large beside the plan's effect.
@@ -61,9 +62,7 @@ def assess(
     The value of the plan, and of the rules that spend as much, is multiplied by `scale`.
     """
     menu, terms, held_out = rehearsal.menu, rehearsal.terms, rehearsal.held_out
-    decisions = [
-        rehearsal.decide(rehearsal.offer(stage.rule), limits) for stage in rehearsal.fitted.stages
-    ]
+    *decisions, final = in_pairs(lambda offer: rehearsal.decide(offer, limits), rehearsal.offers)
     firsts = rehearsal.ratio_weights(decisions)
     plans = [decision.offer.nudges(decision.choice, menu.atoms) for decision in decisions]
     whole = rehearsal.score(plans, firsts)
@@ -72,7 +71,7 @@ def assess(
     level = held_out.by_block_size(score).index(gain)
     blocks = {"count": held_out.block_counts[level], "size_m": rehearsal.sample.block_sizes[level]}
     found = Assessment(gain.times(sign), {"blocks": blocks})
-    drift = found.evidence["drift"] = scale * rehearsal.drift(decisions, limits)
+    drift = found.evidence["drift"] = scale * rehearsal.drift(decisions, final)
     gain = _check_controls(found, rehearsal, score, gain, sign).widened(DRIFT_ERROR * drift)
     if _spills_over(found, rehearsal, sign):
         added = scale * controls.spillover_gain(rehearsal, plans, whole)

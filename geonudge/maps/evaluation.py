@@ -120,7 +120,7 @@ def _concentration(rehearsal: Rehearsal, survey: Survey, plan: Future[Plan | Non
         return 1.0
     if (anywhere := _chosen(survey, plan)) < _FEWEST_COUNTED:
         return 1.0
-    here = made.prices.choose(rehearsal.offer(rehearsal.fitted.rule).units(terms)) >= 0
+    here = made.prices.choose(rehearsal.offers[-1].units(terms)) >= 0
     return float(here.sum() / present * survey.totals[0] * survey.share / anywhere)
 
 

@@ -56,7 +56,7 @@ def errors(kind, world, size):
             Rehearsal(models, sample, menu, Terms.open(size)),
             Limits(count=size / 2),
         )
-        decisions = [rehearsal.decide(rehearsal.offer(s.rule), limits) for s in fitted.stages]
+        decisions = [rehearsal.decide(offer, limits) for offer in rehearsal.offers[:-1]]
         plans = [each.offer.nudges(each.choice, menu.atoms) for each in decisions]
         score = rehearsal.score(plans, rehearsal.ratio_weights(decisions))
         value = rehearsal.held_out.interval(score)

@@ -20,6 +20,7 @@ import resource
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import geopandas as gpd
@@ -226,10 +227,13 @@ def main():
                 study, out = world.study(Path(folder), prior_km, seed), f"{folder}/out"
                 if given.points:
                     command = [sys.executable, "-m", "geonudge", "run", study, "--out", out]
+                    start = time.perf_counter()
                     subprocess.run(command, check=True)
+                    wall = time.perf_counter() - start
                     used = resource.getrusage(resource.RUSAGE_CHILDREN)
-                    seconds, peak = used.ru_utime + used.ru_stime, used.ru_maxrss / 2**20
-                    print(f"{len(world.frame):,} points: {seconds:.0f} CPU s, {peak:.2f} GiB")
+                    seconds, peak = used.ru_utime + used.ru_stime, used.ru_maxrss / 1e6
+                    figures = f"{wall:.0f} s, CPU {seconds:.0f} s, {peak:.2f} GB"
+                    print(f"{len(world.frame):,} points: {figures}")
                     return
                 figures = judge(world, gn.run(study, out, progress=False))
             print("|", " | ".join([area.name, revenue, f"{prior_km:g}", *figures]), "|", flush=True)

@@ -88,7 +88,7 @@ def test_each_method_moves_points_uphill_and_never_off_the_land(method):
     menu = Menu(300.0 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]]), np.full(4, 0.25), False)
     fitted = learn(sample, menu, Settings(method))
     rehearsal, limits = Rehearsal(fitted, sample, menu, Terms.open(1200)), Limits(count=1200)
-    decision = rehearsal.decide(rehearsal.offer(fitted.rule), limits)
+    decision = rehearsal.decide(rehearsal.offers[-1], limits)
     east = decision.offer.nudges(decision.choice, menu.atoms)[:, 0] / 1000
     assert np.mean(east * X[:, 0]) > 0.1 and (places[:, 0] + east).max() <= 4
     assert assess(rehearsal, limits).effect.estimate == pytest.approx(np.mean(east * X.T), abs=0.05)
