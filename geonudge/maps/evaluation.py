@@ -1,6 +1,5 @@
 """The map's evidence: its limits and masks, carried over to the held-out sample."""
 
-from concurrent.futures import Future
 from dataclasses import fields, replace
 
 import numpy as np
@@ -38,13 +37,12 @@ def same_layers(model: Model, survey: Survey) -> bool:
 
 
 def evaluate(
-    model: Model, menu: Menu, limits: Limits, survey: Survey, plan: Future[Plan | None]
+    model: Model, menu: Menu, limits: Limits, survey: Survey, plan: Plan | None
 ) -> tuple[Assessment, str]:
     """The evidence, and its basis.
 
     That is "held_out" if the plan lies where outcomes are known. Otherwise the same share of the
-    whole sample is treated, and the map has "inherited" the verdict. Only a plan that reaches
-    beyond the outcomes is waited for.
+    whole sample is treated, and the map has "inherited" the verdict.
     """
     sample, sign = model.sample, sign_of(model.settings["goal"])
     capacity, eligible = _capacity(limits, survey), max(survey.totals[0], 1)
@@ -90,11 +88,11 @@ def _capacity(limits: Limits, survey: Survey) -> float:
     return min(shares) * survey.totals[0]
 
 
-def _chosen(survey: Survey, plan: Future[Plan | None]) -> int:
+def _chosen(survey: Survey, plan: Plan | None) -> int:
     """How many units of the survey's sample are worth treating at the map's prices."""
-    if (made := plan.result()) is None or survey.units is None:
+    if plan is None or survey.units is None:
         return 0
-    return int(np.count_nonzero(made.prices.choose(survey.units) >= 0))
+    return int(np.count_nonzero(plan.prices.choose(survey.units) >= 0))
 
 
 def _boost(treated: float, most: float, rehearsal: Rehearsal) -> float:
@@ -112,15 +110,15 @@ def _boost(treated: float, most: float, rehearsal: Rehearsal) -> float:
     return float(np.clip(wanted / treated, 1, max(most, 1))) if treated else 1.0
 
 
-def _concentration(rehearsal: Rehearsal, survey: Survey, plan: Future[Plan | None]) -> float:
+def _concentration(rehearsal: Rehearsal, survey: Survey, plan: Plan | None) -> float:
     """How much more of the map's treatment falls on a unit with an outcome than on any unit."""
     terms, share = rehearsal.terms, rehearsal.sample.share
     present = terms.eligible.sum()
-    if present > 0.9 * (share or 1) * survey.totals[0] or (made := plan.result()) is None:
+    if plan is None or present > 0.9 * (share or 1) * survey.totals[0]:
         return 1.0
     if (anywhere := _chosen(survey, plan)) < _FEWEST_COUNTED:
         return 1.0
-    here = made.prices.choose(rehearsal.offers[-1].units(terms)) >= 0
+    here = plan.prices.choose(rehearsal.offers[-1].units(terms)) >= 0
     return float(here.sum() / present * survey.totals[0] * survey.share / anywhere)
 
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -28,7 +27,6 @@ from geonudge.maps.store import Status, Variable, create_store, create_table, nu
 from geonudge.maps.survey import survey
 from geonudge.maps.writing import MEASURES, Tally, Writer
 from geonudge.nuisance.network import choose_device
-from geonudge.nuisance.threads import helpers
 from geonudge.policy.offers import Menu
 from geonudge.study import Study
 
@@ -85,22 +83,12 @@ def draft_plan(
             else "no unit has data in every layer. `geonudge check` shows which has the gaps."
         )
     limits = limits_of(study, menu, surveyed, zones, factors)
-    decided: Future[Plan | None] = Future()
-
-    def judge() -> tuple[Assessment, str]:
-        if earlier is not None and not same_layers(model, surveyed):
-            return earlier, "inherited"
-        return cache.keep("evidence", lambda: evaluate(model, menu, limits, surveyed, decided))
-
-    with helpers() as pool:
-        judged = pool.submit(judge)
-        try:
-            plan = cache.keep("plan", lambda: make_plan(tiles, surveyed, limits, menu, passes))
-            decided.set_result(plan)
-        finally:
-            decided.cancel()  # if there is no plan, the evidence must not wait for one
+    plan = cache.keep("plan", lambda: make_plan(tiles, surveyed, limits, menu, passes))
+    if earlier is not None and not same_layers(model, surveyed):
+        found, basis = earlier, "inherited"
+    else:
         passes.progress("Weighing the evidence", 0, 1)
-        found, basis = judged.result()
+        found, basis = cache.keep("evidence", lambda: evaluate(model, menu, limits, surveyed, plan))
         passes.progress("Weighing the evidence", 1, 1)
     prescribed = found.verdict == "supported" or not study.require_evidence
     backdrops = source.picture(surveyed.glimpses)
