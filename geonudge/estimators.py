@@ -22,7 +22,7 @@ from geonudge.nuisance.folds import thinned
 from geonudge.nuisance.inputs import Columns, as_groups, as_matrix, as_vector
 from geonudge.nuisance.network import choose_device
 from geonudge.nuisance.sample import MOST_UNITS, Sample
-from geonudge.nuisance.threads import one_thread
+from geonudge.nuisance.threads import calling, one_thread
 from geonudge.policy.budgets import allocate
 from geonudge.policy.limits import Limits
 from geonudge.policy.offers import Menu, Offer, Terms, allowed
@@ -125,13 +125,13 @@ class NudgePolicy(BaseEstimator):
         view = View.of(self.use_treatment, self._policy_names(), sample.sources)
         learner = self.outcome_model
         settings = Settings(self.method, self.ratio, self.support, view, learner, menu.device)
-        fitted = learn(sample, menu, settings)
-        self._design, self._rule = fitted.design, fitted.rule
-
         terms, treated = Terms.open(len(sample)), self.share * len(sample)
         limits = Limits(count=treated, atom_counts=menu.atom_counts(treated))
-        rehearsal = Rehearsal(fitted, sample, menu, terms)
-        found = assess(rehearsal, limits)
+        with calling(learner):
+            fitted = learn(sample, menu, settings)
+            rehearsal = Rehearsal(fitted, sample, menu, terms)
+            found = assess(rehearsal, limits)
+        self._design, self._rule = fitted.design, fitted.rule
         units = rehearsal.offers[-1].units(terms)
         self._prices = allocate(units, limits, **menu.solver).prices
         self.effect_, self.evidence_ = found.effect, found.evidence
@@ -257,7 +257,8 @@ def nudge_effect(
     if not step.any():
         return Interval(0.0, 0.0, 0.0, 0.0)
     settings = Settings(ratio=ratio, learner=outcome_model)
-    (effect,), (unsupported,) = fixed_effects(sample, step[None], settings, seed)
+    with calling(outcome_model):
+        (effect,), (unsupported,) = fixed_effects(sample, step[None], settings, seed)
     if unsupported > MOST_UNSUPPORTED:
         warnings.warn(
             f"For {unsupported:.0%} of the rows, the nudge {step.tolist()} leads to where no like "
@@ -281,7 +282,8 @@ def causal_derivative(
     """
     sample = _sample(Y, T, X, groups, seed)[0]
     sizes = SMALL * sample.own.std(axis=0)
-    effects = fixed_effects(sample, np.diag(sizes), Settings(learner=outcome_model), seed)[0]
+    with calling(outcome_model):
+        effects = fixed_effects(sample, np.diag(sizes), Settings(learner=outcome_model), seed)[0]
     return [effect.times(1 / size) for effect, size in zip(effects, sizes.tolist(), strict=True)]
 
 

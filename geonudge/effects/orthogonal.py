@@ -111,6 +111,11 @@ class OrthogonalLearner(BaseEstimator):
 
         Rows with the same label in `groups` (n,) share a fold, and their errors may be correlated.
         """
+        # The matrices are small: threads would only wait for each other, and reorder the sums.
+        with threadpool_limits(1):
+            return self._fit(Y, T, X, groups)
+
+    def _fit(self, Y: Any, T: Any, X: Any, groups: Any) -> "OrthogonalLearner":
         self._check_settings()
         outcome = as_vector(Y, "Y")
         treated, clusters = as_vector(T, "T", len(outcome)), as_groups(groups, len(outcome))
@@ -124,11 +129,9 @@ class OrthogonalLearner(BaseEstimator):
 
         share = treated.mean()
         self._limits = (min(self.bound, share / 10), 1 - min(self.bound, (1 - share) / 10))
-        # The matrices are small: threads would only wait for each other, and reorder the sums.
-        with threadpool_limits(1):
-            self._outcome = fit_outcome(sample, self.outcome_learner)
-            self._propensity = fit_propensity(sample, self.propensity_learner)
-            propensity = self._iterate(sample, random)
+        self._outcome = fit_outcome(sample, self.outcome_learner)
+        self._propensity = fit_propensity(sample, self.propensity_learner)
+        propensity = self._iterate(sample, random)
         self._summarise(sample, propensity, random)
         return self
 

@@ -26,7 +26,8 @@ def yes_no_targets(model: OutcomeModel, lesson: Lesson, pupils: State) -> Target
     if arms.min() < FEWEST_IN_ARM or not state.context.size:
         return targets
     learner = OrthogonalLearner(seed=lesson.seed)
-    learner.fit(lesson.outcome, treated, X=state.context, groups=lesson.blocks)
+    # This is a helper thread, which is capped already and must not search the loaded libraries.
+    learner._fit(lesson.outcome, treated, state.context, lesson.blocks)
     untreated, effect = (model.out_of_fold(_at(state, arm), folds) for arm in (0, 1))
     effect -= untreated
     residual = lesson.outcome - untreated - effect * treated

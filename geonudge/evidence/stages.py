@@ -71,29 +71,40 @@ def learn(
 ) -> Fitted:
     """Fit a rule on more and more blocks, each time going on from the last fit."""
     design, everything, order = prepare(sample, menu, settings)
-
-    def taught(stage: int, nuisances: Nuisances, earlier: list[Future[Stage]]) -> Stage:
-        last = earlier[-1].result().rule if earlier else None
-        rule = fit_rule(nuisances, everything.state, menu, settings, last)
-        held = np.flatnonzero(order.stages == stage + 1)
-        controls = {
-            name: _unexplained(replace(everything, outcome=values), order.stages <= stage, held)
-            for name, values in sample.controls.items()
-            if stage < order.last
-        }
-        return Stage(held, nuisances.model.stored(), rule, controls)
-
     model: OutcomeModel | None = None
-    futures: list[Future[Stage]] = []
+    models, rules = [], list[Future[Rule]]()
     # A stage's rule is taught while the next stage's outcome model learns.
-    with helpers() as pool:
+    with helpers(2) as pool:
+        controls = [
+            pool.submit(_controls, sample, everything, order, at) for at in range(order.last)
+        ]
         for stage in range(order.last + 1):
             report(stage + 1, order.last + 2)
             lesson = everything.take(np.flatnonzero(order.stages <= stage))
             model = fit_outcome(lesson, model, settings.learner)
-            futures.append(pool.submit(taught, stage, Nuisances(design, model, lesson), futures[:]))
-        *stages, final = (future.result() for future in futures)
-    return Fitted(design, final.rule, stages)
+            given = Nuisances(design, model, lesson), everything.state, menu, settings
+            rules.append(pool.submit(fit_rule, *given, rules[-1].result if rules else None))
+            models.append(model.stored())
+        stages = [
+            Stage(
+                np.flatnonzero(order.stages == at + 1),
+                models[at],
+                rules[at].result(),
+                left.result(),
+            )
+            for at, left in enumerate(controls)
+        ]
+        return Fitted(design, rules[-1].result(), stages)
+
+
+def _controls(
+    sample: Sample, everything: Lesson, order: Order, stage: int
+) -> dict[str, np.ndarray]:
+    training, held = order.stages <= stage, np.flatnonzero(order.stages == stage + 1)
+    return {
+        name: _unexplained(replace(everything, outcome=values), training, held)
+        for name, values in sample.controls.items()
+    }
 
 
 def _unexplained(control: Lesson, training: np.ndarray, held: np.ndarray) -> np.ndarray:

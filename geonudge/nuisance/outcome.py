@@ -14,6 +14,7 @@ from geonudge.nuisance.folds import FOLDS, thinned
 from geonudge.nuisance.layout import REACH, Layout
 from geonudge.nuisance.network import Network, columns, tensor
 from geonudge.nuisance.state import State
+from geonudge.nuisance.threads import helpers
 from geonudge.nuisance.training import Schedule, train
 
 WIDTHS = (32, 32)
@@ -114,14 +115,22 @@ def fit_outcome(
     """Fit the user's `learner`, or the default, going on from the `earlier` stage's fit."""
     if learner is not None:
         return OutcomeModel(None, learners=_cross_fit(learner, lesson, range(FOLDS)), share=1.0)
-    model = fit_networks(lesson, earlier)
-    if earlier is not None:
-        model = _with_cuts(model, lesson) if len(earlier.extras.cuts.columns) else model
-        return _with_trees(model, lesson, _first_trees(lesson)) if earlier.learners else model
-    first = _first_trees(lesson)
-    if not _tree_share(model, lesson, first):
-        return model
-    return _with_trees(_with_cuts(model, lesson), lesson, first)
+    # Trees and cuts need no networks, so they are found meanwhile.
+    with helpers() as pool:
+        if earlier is None:
+            first = pool.submit(_trees, lesson, [0])
+            model = fit_networks(lesson)
+            if not _tree_share(model, lesson, first.result()[0]):
+                return model
+            cuts, others = _cuts(lesson), pool.submit(_trees, lesson, range(1, FOLDS))
+            return _with_trees(
+                _with_cuts(model, lesson, cuts), lesson, first.result() + others.result()
+            )
+        found = pool.submit(_cuts, lesson) if len(earlier.extras.cuts.columns) else None
+        trees = pool.submit(_trees, lesson, range(FOLDS)) if earlier.learners else None
+        model = fit_networks(lesson, earlier)
+        model = _with_cuts(model, lesson, found.result()) if found else model
+        return _with_trees(model, lesson, trees.result()) if trees else model
 
 
 def fit_networks(lesson: Lesson, earlier: OutcomeModel | None = None) -> OutcomeModel:
@@ -211,25 +220,18 @@ def _likeness(residuals: np.ndarray, layout: Layout) -> float:
     return min(shared / float(around @ around), MOST_LIKENESS)
 
 
-def _with_cuts(model: OutcomeModel, lesson: Lesson) -> OutcomeModel:
-    """Networks that are given the trees' thresholds, if that lowers the loss on fold 0."""
+def _cuts(lesson: Lesson) -> Cuts:
     rows = np.flatnonzero(lesson.folds != 0)
     some = lesson.take(rows[thinned(len(rows), MOST_CUT_ROWS)])
-    cuts = Cuts.find(some.state.dose, some.state.context, some.outcome, lesson.seed)
+    return Cuts.find(some.state.dose, some.state.context, some.outcome, lesson.seed)
+
+
+def _with_cuts(model: OutcomeModel, lesson: Lesson, cuts: Cuts) -> OutcomeModel:
+    """Networks that are given the trees' thresholds, if that lowers the loss on fold 0."""
     return _better(model, replace(model.extras, cuts=cuts), lesson) if len(cuts.columns) else model
 
 
-def _with_trees(model: OutcomeModel, lesson: Lesson, first: Any) -> OutcomeModel:
-    share = _tree_share(model, lesson, first)
-    if not share:
-        return model
-    lesson = lesson.take(thinned(len(lesson.outcome), MOST_TREE_ROWS))
-    others = _cross_fit(first, lesson, range(1, FOLDS))
-    return replace(model, learners=[first, *others], share=share)
-
-
-def _first_trees(lesson: Lesson) -> Any:
-    """Fold 0's trees."""
+def _trees(lesson: Lesson, folds: Sequence[int]) -> list[Any]:
     from sklearn.ensemble import HistGradientBoostingRegressor
 
     lesson = lesson.take(thinned(len(lesson.outcome), MOST_TREE_ROWS))
@@ -237,7 +239,12 @@ def _first_trees(lesson: Lesson) -> Any:
     trees = HistGradientBoostingRegressor(
         learning_rate=0.15, max_iter=rounds, max_leaf_nodes=15, max_bins=63, early_stopping=False
     )
-    return _cross_fit(trees, lesson, [0])[0]
+    return _cross_fit(trees, lesson, folds)
+
+
+def _with_trees(model: OutcomeModel, lesson: Lesson, trees: list[Any]) -> OutcomeModel:
+    share = _tree_share(model, lesson, trees[0])
+    return replace(model, learners=trees, share=share) if share else model
 
 
 def _tree_share(model: OutcomeModel, lesson: Lesson, first: Any) -> float:

@@ -4,19 +4,23 @@ The networks are too small to gain from more. What runs in parallel is tiles, an
 do not depend on each other.
 """
 
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import torch
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController, threadpool_limits
 
 T = TypeVar("T")
 
 _lock, _restore = threading.Lock(), ExitStack()
 _inside = 0
+_unhelped = ContextVar("unhelped", default=False)
 
 
 @contextmanager
@@ -39,10 +43,28 @@ def one_thread() -> Iterator[None]:
 
 
 @contextmanager
-def helpers(count: int = 1) -> Iterator[ThreadPoolExecutor]:
+def calling(learner: Any) -> Iterator[None]:
+    """Keep all work on this thread if there is a user's `learner`, which may not bear others."""
+    token = _unhelped.set(learner is not None)
+    try:
+        yield
+    finally:
+        _unhelped.reset(token)
+
+
+class _AtOnce(Executor):
+    def submit(self, function: Callable[..., T], /, *given: Any, **keys: Any) -> Future[T]:
+        future: Future[T] = Future()
+        future.set_result(function(*given, **keys))
+        return future
+
+
+@contextmanager
+def helpers(count: int = 1) -> Iterator[Executor]:
     """Threads that are capped as `one_thread` caps this one. An error drops their waiting work."""
     with one_thread():
-        pool = ThreadPoolExecutor(count, initializer=_cap_this_thread)
+        cap = partial(_cap_this_thread, _openmp("sklearn" in sys.modules))
+        pool = _AtOnce() if _unhelped.get() else ThreadPoolExecutor(count, initializer=cap)
         try:
             yield pool
         finally:
@@ -55,7 +77,13 @@ def in_pairs(function: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         return list(pool.map(function, items))
 
 
-def _cap_this_thread() -> None:
+@cache
+def _openmp(with_sklearn: bool) -> ThreadpoolController:
+    """The OpenMP libraries. A search for them can deadlock with an import on another thread."""
+    return ThreadpoolController().select(user_api="openmp")
+
+
+def _cap_this_thread(openmp: ThreadpoolController) -> None:
     """OpenMP keeps a setting for each thread."""
     torch.set_num_threads(1)
-    threadpool_limits(1, "openmp")
+    openmp.limit(limits=1)

@@ -1,5 +1,6 @@
 """How each method turns fitted nuisances into a rule for new units."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -58,20 +59,27 @@ class Nuisances:
 
 
 def fit_rule(
-    nuisances: Nuisances, everyone: State, menu: Menu, settings: Settings, earlier: Rule | None
+    nuisances: Nuisances,
+    everyone: State,
+    menu: Menu,
+    settings: Settings,
+    earlier: Callable[[], Rule] | None,
 ) -> Rule:
-    """The rule of `settings.method`. `everyone` may hold units whose outcomes are held out."""
+    """The rule of `settings.method`. `everyone` may hold units whose outcomes are held out.
+
+    `earlier` gives the last stage's rule to go on from. It is asked late, as it may have to wait.
+    """
     design, model = nuisances.design, nuisances.model
     moves = isinstance(design.space, Ground)
     view = replace(settings.view, extras=model.extras)
     # Trees are far slower to ask than the networks.
     most = min(_most_units(menu), MOST_TAUGHT_BY_TREES) if model.learners else _most_units(menu)
     pupils = everyone.take(thinned(len(everyone), most))
-    last = earlier.gains if isinstance(earlier, MeanRule | Bottleneck) else earlier
-    start = last if isinstance(last, GainModel) and last.view.extras is view.extras else None
 
     def taught(targets: Targets) -> GainModel:
-        lesson = nuisances.lesson
+        lesson, rule = nuisances.lesson, earlier() if earlier else None
+        last = rule.gains if isinstance(rule, MeanRule | Bottleneck) else rule
+        start = last if isinstance(last, GainModel) and last.view.extras is view.extras else None
         return GainModel.fit(pupils, targets, view, start, lesson.seed, lesson.device)
 
     def gains() -> Rule:
