@@ -21,17 +21,20 @@ class Band:
     lead: np.ndarray
 
     @classmethod
-    def around(cls, units: Units, scan: Scan, by_zone: np.ndarray, by_atom: Any) -> "Band":
+    def around(
+        cls, units: Units, scan: Scan, by_zone: Any, by_atom: Any, weights: np.ndarray | None = None
+    ) -> "Band":
         """The band that holds `by_zone` (1 + zones,) rows on each side, and `by_atom` of each atom.
 
-        A side with fewer rows than that is taken whole.
+        A row counts as `weights` (n,) of them. A side with fewer rows than that is taken whole.
         """
         groups, treated = units.groups(), scan.surplus > 0
+        counts = np.ones(len(units)) if weights is None else weights
         atom_ranks = np.full(units.gains.shape[1], by_atom)
         return cls(
-            _ranked(-scan.surplus[~treated], groups[~treated], by_zone),
-            _ranked(scan.surplus[treated], groups[treated], by_zone),
-            _ranked(scan.lead[treated], scan.atom[treated], atom_ranks),
+            _ranked(-scan.surplus[~treated], groups[~treated], counts[~treated], by_zone),
+            _ranked(scan.surplus[treated], groups[treated], counts[treated], by_zone),
+            _ranked(scan.lead[treated], scan.atom[treated], counts[treated], atom_ranks),
         )
 
     def holds(self, units: Units, scan: Scan) -> np.ndarray:
@@ -41,12 +44,15 @@ class Band:
         return np.where(scan.surplus > 0, close, -scan.surplus < self.below[groups])
 
 
-def _ranked(values: np.ndarray, groups: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+def _ranked(
+    values: np.ndarray, groups: np.ndarray, counts: np.ndarray, ranks: np.ndarray
+) -> np.ndarray:
     """Each group's value at its rank, counted from the smallest; inf past the group's end."""
-    counts = np.bincount(groups, minlength=len(ranks))
-    ordered = np.append(values[np.lexsort((values, groups))], np.inf)
+    order, sizes = np.lexsort((values, groups)), np.bincount(groups, minlength=len(ranks))
+    ends, passed = sizes.cumsum(), np.append(0, counts[order].cumsum())
+    places = np.searchsorted(passed[1:], passed[ends - sizes] + ranks, side="right")
     return np.nextafter(
-        ordered[np.where(ranks < counts, counts.cumsum() - counts + ranks, -1)], np.inf
+        np.append(values[order], np.inf)[np.where(places < ends, places, -1)], np.inf
     )
 
 

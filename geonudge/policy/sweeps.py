@@ -1,7 +1,8 @@
 """Allocation in passes over more units than memory holds.
 
 Each pass measures a price rule exactly, and gathers the band of units that it leaves in doubt. A
-band that is too large is thinned, and improves the prices. One that fits is settled.
+band that is too large is thinned, and improves the prices. One that fits is settled. The first
+sample stands for the units outside the band: without them, prices that left it would run away.
 """
 
 from collections.abc import Callable, Iterable
@@ -25,27 +26,54 @@ Sweep = Callable[[Callable[[Units], Any]], Iterable[Any]]
 BAND_BYTES = 64 << 20
 _MOST_SWEEPS = 12
 _MOST_MISSES = 4
-# Rows on the verge of treatment, for each one that is torn between atoms. Only they can hold back
-# a shift of all prices together.
-_VERGE = 1 / 8
+_STRAY_ERRORS = 4
+# Doses in a row pass their errors on, so an atom also bears this share of all atoms' variance.
+_CARRIED = 0.04
 
 
 @dataclass(frozen=True, eq=False)
 class _Drawn:
-    """A random `share` of some rows."""
+    """Rows that stand for all: each for `weights` (n,) / `share` like it."""
 
     units: Units
     share: float
+    weights: np.ndarray
 
-    def count(self, band: Band, prices: Prices) -> float:
-        """About how many of all those rows `band` holds."""
-        return band.holds(self.units, prices.scan(self.units)).sum() / self.share
+    def beside(self, haul: Haul, band: Band, prices: Prices) -> "_Drawn":
+        """The rows that `haul` has of `band`, and then these rows for all that lie outside it."""
+        outside = self.units.take(~band.holds(self.units, prices.scan(self.units)))
+        weights = np.repeat([1, haul.share / self.share], [len(haul.marginal), len(outside)])
+        return _Drawn(Units.join([haul.marginal, outside]), haul.share, weights)
 
-    def strays(self, band: Band, before: Prices, after: Prices) -> float:
-        """About how many rows outside `band` the new prices move, not counting a chance few."""
-        scan = before.scan(self.units)
-        moved = (scan.choice != after.scan(self.units).choice) & ~band.holds(self.units, scan)
-        return max(int(moved.sum()) - 3, 0) / self.share
+    def strays(self, before: np.ndarray, prices: Prices, inside: int) -> bool:
+        """Whether `prices` move more beyond the first `inside` rows than the error of those."""
+        moved = self.weights * (prices.scan(self.units).choice != before)
+        return bool(moved[inside:].sum() > _STRAY_ERRORS * np.sqrt(moved[:inside].sum()))
+
+    def pooled(self) -> Units:
+        """Each row with the sums of those that it stands for."""
+        units, weights = self.units, self.weights
+        area, cost = (None if each is None else each * weights for each in (units.area, units.cost))
+        gains = units.gains * weights[:, None]
+        return Units(units.index, gains, units.sizes() * weights, area, cost, units.zone)
+
+    def band(
+        self, before: np.ndarray, prices: Prices, zones: int, caution: float
+    ) -> tuple[Band, float]:
+        """The band `caution` standard errors wide, and about how many of all rows it holds.
+
+        The error of a count is the root of the number of drawn rows that the new prices moved.
+        """
+        units, scan = self.units, prices.scan(self.units)
+        after, atoms, squares = scan.choice, units.gains.shape[1], self.weights**2
+        by_zone = np.bincount(units.groups(), squares * ((before >= 0) != (after >= 0)), zones)
+        moved = squares * (before != after)
+        by_atom = sum(np.bincount(each + 1, moved, atoms + 1)[1:] for each in (before, after))
+        ranks = (
+            caution * (np.sqrt(each) + 2) for each in (by_zone, by_atom + _CARRIED * moved.sum())
+        )
+        band = Band.around(units, scan, *ranks, self.weights)
+        return band, float(self.weights @ band.holds(units, scan)) / self.share
 
 
 def by_sweeps(
@@ -60,52 +88,56 @@ def by_sweeps(
     """Sweep until the whole band fits in memory and its settlement is close to the best plan."""
     if not bounds.limited.any():
         return Allocation(prices, prices)
-    whole = drawn = _Drawn(ordered(sample.take(hopeful(sample, bounds, prices.gamma))), share)
-    prices = anneal(whole.units, bounds.scaled(share), prices, beta, device)
-    zones, typical = len(bounds.table(bounds.high)), bounds.typical(whole.units)
-    room = _room(sample.gains.shape[1], zones)
-    band = _band(whole.units, np.full(len(whole.units), -1), prices, zones, 4)
-    found, misses, measured = None, 0, []
+    sample = ordered(sample.take(hopeful(sample, bounds, prices.gamma)))
+    whole = drawn = _Drawn(sample, share, np.ones(len(sample)))
+    prices = anneal(sample, bounds.scaled(share), prices, beta, device)
+    zones, before = len(bounds.table(bounds.high)), np.full(len(sample), -1)
+    found, misses, measured, room = None, 0, [], _room(sample.gains.shape[1], zones)
     for stream in range(2, 2 + _MOST_SWEEPS):
-        held = max(drawn.count(band, prices), whole.count(band, prices), 1)
-        gather = Gatherer(prices, bounds, band, min(1, 1.5 * room / held), stream)
+        caution = 4.0 * 2**misses
+        band, held = drawn.band(before, prices, zones, caution)
+        if measured and held < room / 4:  # a wider band costs less than one more pass
+            band, held = drawn.band(before, prices, zones, caution * min(room / 4 / (held + 1), 8))
+        gather = Gatherer(prices, bounds, band, min(1, 1.5 * room / max(held, 1)), stream)
         rule, haul = prices, gather.total(sweep(gather), room)
         bounds.check_floors(haul.supply)
         measured.append((haul.value + bounds.unspent(haul.usage, rule.vector), rule, haul.usage))
-        drawn, usage = _Drawn(haul.marginal, haul.share), haul.usage
-        excess, before = bounds.excess(usage) / typical, rule.scan(drawn.units).choice
-        used = bounds.usage(drawn.units, before)
-        # The totals say exactly how far off the rule is, so a thinned band prices only the change.
-        slack = bounds.guarded(drawn.units, haul.supply).less(usage)
-        rest = slack.scaled(drawn.share).less(-used)
-        # A band that is too narrow cannot undo the excess, or only at prices that hold in it alone.
-        if not (narrow := bool((rest.high < 0).any())):
-            new = anneal(drawn.units, rest, rule, device=device)
-            hopeless = impossible(drawn.units, rest, new)
-            gap = np.abs(np.where(rule.vector > 0, slack.high, 0)) / typical
-            narrow = not hopeless and whole.strays(band, rule, new) > np.maximum(gap, excess).sum()
-            prices, misses = rule if narrow else new, misses + (hopeless or drawn.share == 1)
-            if drawn.share == 1:
-                choice, usage, close = _settled(haul, rest, rule, new)
-                if choice is not None:
-                    found = Allocation.of(drawn.units, choice, prices, rule)
-                if close:
-                    break
-        if misses == _MOST_MISSES:
+        drawn, usage = whole.beside(haul, band, rule), haul.usage
+        before = rule.scan(drawn.units).choice
+        slack = bounds.guarded(haul.marginal, haul.supply).less(usage)
+        rest = _for_change(slack, haul.share, haul.marginal, before)
+        # The band alone gives the finer prices, if it can undo the excess and they stay within it.
+        if enough := bool((rest.high >= 0).all()):
+            prices = finer = anneal(haul.marginal, rest, rule, device=device)
+        if not enough or drawn.strays(before, prices, len(haul.marginal)):
+            pooled = drawn.pooled()
+            wider = _for_change(slack, haul.share, pooled, before)
+            prices = anneal(pooled, wider, rule, device=device)
+            misses += impossible(pooled, wider, prices)
+        elif haul.share < 1:
+            misses += impossible(haul.marginal, rest, prices)
+        if enough and haul.share == 1:
+            choice, usage, close = _settled(haul, rest, rule, finer)
+            misses += 1
+            if choice is not None:
+                found = Allocation.of(haul.marginal, choice, prices, rule)
+            if close:
+                break
+        if misses >= _MOST_MISSES:
             break
-        caution = 4 * 2**misses
-        if narrow:
-            band = _wide_band(whole.units, prices, bounds, whole.share * excess, caution)
-        else:
-            band = _band(drawn.units, before, prices, zones, caution)
     if found is not None:
         return found
     # By duality, the rule with the lowest bound on the gain is the nearest to the best.
     _, rule, rule_usage = min(measured, key=lambda each: each[0])
-    trimmer = Trimmer(rule, bounds, rule_usage, typical)
+    trimmer = Trimmer(rule, bounds, rule_usage, bounds.typical(sample))
     if (rule_usage < bounds.low).any() or (index := trimmer.left_out(sweep(trimmer))) is None:
         raise refusal(bounds, usage, prices)
     return Allocation(rule, rule, index, np.full(len(index), -1, np.int16))
+
+
+def _for_change(slack: Bounds, share: float, units: Units, before: np.ndarray) -> Bounds:
+    """The totals say exactly how far off the rule is, so drawn `units` price only the change."""
+    return slack.scaled(share).less(-slack.usage(units, before[: len(units)]))
 
 
 def _room(atoms: int, zones: int) -> int:
@@ -128,47 +160,6 @@ def _settled(
     # By duality, no plan gains more than the rule plus the worth of the rule's slack.
     shortfall = rest.unspent(used, rule.vector) - (_value(units, settled.choice, rule) - value)
     return settled.choice, usage, shortfall <= settled.shortfall + CLOSE_ENOUGH * abs(haul.value)
-
-
-def _band(sample: Units, before: np.ndarray, prices: Prices, zones: int, caution: float) -> Band:
-    """The band `caution` standard errors wide.
-
-    The error of a count is the root of the number of sampled rows that the new prices moved.
-    """
-    after, atoms = prices.scan(sample).choice, sample.gains.shape[1]
-    by_zone = np.bincount(sample.groups(), (before >= 0) != (after >= 0), zones)
-    moved = before != after
-    by_atom = sum(np.bincount(each[moved] + 1, None, atoms + 1)[1:] for each in (before, after))
-    by_atom = np.sqrt(by_atom + np.mean(by_atom))
-    return _around(
-        sample, prices, np.sqrt(by_zone), by_atom, _VERGE * by_atom.sum() * (atoms > 1), caution
-    )
-
-
-def _wide_band(
-    sample: Units, prices: Prices, bounds: Bounds, excess: np.ndarray, caution: float
-) -> Band:
-    """A band with `caution` times the rows of `sample` that must move to undo an `excess`."""
-    of_atoms, of_zones = excess[: sample.gains.shape[1]], bounds.table(excess).max(axis=1)
-    shared = of_zones[0] + of_atoms.sum()
-    return _around(
-        sample, prices, np.append(0, of_zones[1:]), of_atoms + of_atoms.mean(), shared, caution
-    )
-
-
-def _around(
-    sample: Units,
-    prices: Prices,
-    by_zone: np.ndarray,
-    by_atom: np.ndarray,
-    shared: float,
-    caution: float,
-) -> Band:
-    """`caution` times these many rows. The `shared` ones fall in the zones as the treated do."""
-    scan = prices.scan(sample)
-    treated = np.bincount(sample.groups(), scan.surplus > 0, len(by_zone))
-    by_zone = by_zone + shared * treated / max(treated.sum(), 1)
-    return Band.around(sample, scan, *((caution * (n + 2)).astype(int) for n in (by_zone, by_atom)))
 
 
 def _value(units: Units, choice: np.ndarray, prices: Prices) -> float:
