@@ -52,8 +52,7 @@ def _position(elevation: Reader, rows: int, columns: int, window: Window) -> np.
     heights = elevation(grow(window, rows, columns)).astype(float)
     known = ~np.isnan(heights)
     inner = slice(rows, -rows), slice(columns, -columns)
-    total, count = (
-        uniform_filter(values, (2 * rows + 1, 2 * columns + 1))[inner]
-        for values in (np.where(known, heights, 0), known.astype(float))
-    )
+    size = 2 * rows + 1, 2 * columns + 1
+    total = uniform_filter(np.where(known, heights, 0), size)[inner]
+    count = 1 if known.all() else uniform_filter(known.astype(float), size)[inner]
     return (heights[inner] - total / np.where(known[inner], count, 1)).astype(np.float32)

@@ -80,7 +80,8 @@ def learn(
         ]
         for stage in range(order.last + 1):
             report(stage + 1, order.last + 2)
-            lesson = everything.take(np.flatnonzero(order.stages <= stage))
+            rows = np.flatnonzero(order.stages <= stage)
+            lesson = everything.take(rows) if stage < order.last else everything
             model = fit_outcome(lesson, model, settings.learner)
             given = Nuisances(design, model, lesson), everything.state, menu, settings
             rules.append(pool.submit(fit_rule, *given, rules[-1].result if rules else None))

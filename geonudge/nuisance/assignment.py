@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from geonudge.nuisance.cuts import Cuts
 from geonudge.nuisance.folds import thinned
-from geonudge.nuisance.network import Network, tensor
+from geonudge.nuisance.network import Network, columns, tensor
 from geonudge.nuisance.training import Schedule, train
 
 WIDTHS = (16, 16)
@@ -38,7 +38,7 @@ class Assignment:
         cls, dose: np.ndarray, context: np.ndarray, folds: np.ndarray, seed: int, device: str
     ) -> "Assignment":
         """From doses (n, d) and contexts (n, p). Fold 0 stops the training and sets the scale."""
-        inputs = tensor(context, device)
+        inputs = columns([context], device)
         network = Network.new(inputs, [*WIDTHS, 2 * dose.shape[1]], 1, seed)
         inputs = network.standardise(inputs)
         standard = _ridge(inputs, tensor(dose, device), torch.from_numpy(folds == 0).to(device))
@@ -95,7 +95,7 @@ class Propensity:
     def fit(
         cls, dose: np.ndarray, context: np.ndarray, folds: np.ndarray, seed: int, device: str
     ) -> "Propensity":
-        inputs, target = tensor(context, device), tensor(dose, device)
+        inputs, target = columns([context], device), tensor(dose, device)
         network = Network.new(inputs, [*WIDTHS, 1], folds.max() + 1, seed)
         network.layers[-1][:, -1] = target.mean().logit()
         inputs = network.standardise(inputs)

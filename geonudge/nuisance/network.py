@@ -48,11 +48,12 @@ class Network:
             for before, after in zip(sizes, widths, strict=False)
         ]
         layers[-1].zero_()
-        some = inputs[:: max(1, len(inputs) // 50_000)].double()
+        some = inputs[:: max(1, len(inputs) // 50_000)].to(torch.float64, copy=True)
         centre = some.mean(0)
-        spread = (some - centre).square().mean(0).sqrt()
+        some -= centre
+        spread = torch.linalg.vector_norm(some, dim=0) / len(some) ** 0.5
         # Rare indicators are scaled by their range, or their few rows would swamp the rest.
-        scale = torch.maximum(spread, (some - centre).abs().amax(0) / 10)
+        scale = torch.maximum(spread, some.abs_().amax(0) / 10)
         scale = torch.where(scale > 1e-6 * centre.abs(), scale, 1 + centre.abs())
         return cls(centre.float(), scale.float(), [layer.to(inputs.device) for layer in layers])
 
@@ -68,7 +69,8 @@ class Network:
         return replace(self, layers=[layer[index : index + 1] for layer in self.layers])
 
     def standardise(self, inputs: torch.Tensor) -> torch.Tensor:
-        return (inputs - self.centre).div_(self.scale)
+        """In place, since `inputs` can be the largest array of a run."""
+        return inputs.sub_(self.centre).div_(self.scale)
 
     def hidden(self, standardised: torch.Tensor) -> torch.Tensor:
         """The last hidden layer (members, n, width), from (n, p) or (members, n, p)."""

@@ -166,6 +166,7 @@ def _afresh(lesson: Lesson, extras: Extras) -> OutcomeModel:
     model = OutcomeModel(None, centre, scale, extras=extras)
     inputs = columns(model.inputs(lesson.state), lesson.device)
     model = replace(model, network=Network.new(inputs, [*WIDTHS, 1], FOLDS, lesson.seed))
+    del inputs
     if lesson.layout is None:
         return _trained(model, lesson, 1.0)
     model = _trained(model, lesson, 0.3)

@@ -65,7 +65,7 @@ class Layer:
 def layers_of(network: Network, inputs: torch.Tensor, importance: float) -> list[Layer]:
     """A lone network's layers on raw `inputs` (n, p). `importance` scales its outputs' errors."""
     weights, values, slopes = [layer[0] for layer in network.layers], [], []
-    values.append(network.standardise(inputs))
+    values.append(network.standardise(inputs.clone()))
     for layer in weights[:-1]:
         sums = torch.addmm(layer[-1], values[-1], layer[:-1])
         gate = sums.sigmoid()

@@ -95,7 +95,7 @@ class Ratio:
 
     def _slope_at(self, state: State) -> Callable[[Network, torch.Tensor], torch.Tensor]:
         raw = columns(_inputs(state, self.whitening), self.network.device)
-        normal, inputs = raw[:, : len(self.whitening)], self.network.standardise(raw)
+        normal, inputs = raw[:, : len(self.whitening)], self.network.standardise(raw.clone())
         return lambda net, rows: normal[rows] + net.at(inputs, rows)
 
     def _calibrated(self, state: State, nudges: np.ndarray) -> "Ratio":
