@@ -143,7 +143,11 @@ def _target(study: Study, data: Rows | list[Scene]) -> Rows | Scene:
     """The units to plan for. They are open already, unless only other scenes are learned from."""
     if isinstance(data, Rows):
         return data
-    return open_scene(study, data[0].encoding) if data[0].name else data[0]
+    if not data[0].name:
+        return data[0]
+    scene = open_scene(study, data[0].encoding)
+    scene.inputs()  # checksums now, so that a file saved during learning cannot cost the fit
+    return scene
 
 
 def _check_fits(study: Study, model: Model) -> None:

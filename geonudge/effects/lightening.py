@@ -26,6 +26,8 @@ MOST_OF_VARIANCE = 0.025
 MOST_OF_RESIDUAL = 0.03
 # No unit's change may pass this many SDs, however rare its kind.
 MOST_PEAK = 1.0
+# Of the predicted gain from treating the best twentieth of the units, and from treating all.
+LEAST_KEPT = 0.98
 # How each network's allowance is split among its layers.
 _PARTS = (0.5, 0.3, 0.2)
 _ROWS = 16_384
@@ -54,13 +56,15 @@ def lighten(design: Design, rule: Rule, sample: Sample) -> Light:
     state = design.observe(sample.treatment[rows], sample.context[rows])
     pruner = _Pruner(design, design.assignment, rule, state, sample.plain_columns)
     state = design.observe(sample.treatment, sample.context)
-    outputs = rule.network.predict(*rule.view(state))[0]
+    whole = rule.propose(state).gains.dense()
     for boldness in (0.7, 0.4, 0.2, 0.05):
-        light, gains = pruner.prune(boldness)
+        light = pruner.prune(boldness)
         seen = light.design.observe(sample.treatment, state.context[:, light.kept])
-        changes = (gains.network.predict(*gains.view(seen))[0] - outputs) / pruner.deviation
+        gains = light.rule.propose(seen).gains.dense()
+        changes = (gains - whole).T / (pruner.deviation * rule.scale[0])
         surprises = (seen.usual - state.usual) / state.spread
-        if _within(changes, pruner.limit) and _within(surprises, MOST_OF_RESIDUAL):
+        close = _within(changes, pruner.limit) and _within(surprises, MOST_OF_RESIDUAL)
+        if close and _chooses_as_well(gains, whole):
             return light
     return Light.whole(design, rule, sample)
 
@@ -69,6 +73,17 @@ def _within(changes: np.ndarray, limit: float) -> bool:
     """Whether `changes` (n, k), in SDs, have a mean square within `limit` and no peak."""
     squares = np.square(changes).sum(axis=1)
     return bool(squares.mean() <= limit and squares.max() <= MOST_PEAK**2)
+
+
+def _chooses_as_well(gains: np.ndarray, whole: np.ndarray) -> bool:
+    """Whether plans made by `gains` (m, n) are worth nearly as much as its own, by `whole`."""
+
+    def worths(guide: np.ndarray) -> np.ndarray:
+        best = guide.max(axis=0)
+        worth = np.take_along_axis(whole, guide.argmax(axis=0)[None], 0)[0] * (best > 0)
+        return worth[np.argsort(-best)].cumsum(dtype=float)[[len(best) // 20, -1]]
+
+    return bool((worths(gains) >= LEAST_KEPT * worths(whole)).all())
 
 
 class _Pruner:
@@ -102,7 +117,7 @@ class _Pruner:
             stakes=block_diag(first.stakes, np.diag(assignment.scale**-2.0) / MOST_OF_RESIDUAL),
         )
 
-    def prune(self, boldness: float) -> tuple[Light, GainModel]:
+    def prune(self, boldness: float) -> Light:
         """Spend this share of the limits. A filter that one network needs is free for the other."""
         allowances = [boldness * part for part in _PARTS]
         cuts, end = self.rule.view.extras.cuts, self.first + len(self.centre)
@@ -124,7 +139,7 @@ class _Pruner:
         assignment, envelope = self._usual(kept, hidden(self.usual_layers)), self.design.envelope
         envelope = envelope and replace(envelope, columns=np.searchsorted(kept, envelope.columns))
         design = replace(self.design, assignment=assignment, envelope=envelope, features=())
-        return Light(kept, design, rule), rule
+        return Light(kept, design, rule)
 
     def _usual(self, kept: np.ndarray, hidden: list[np.ndarray]) -> Assignment:
         whole = self.assignment

@@ -11,7 +11,9 @@ from geonudge.evidence.overlap import Explained, overlap
 from geonudge.evidence.rehearsal import Rehearsal
 from geonudge.evidence.rivals import Rivals
 from geonudge.evidence.sensitivity import Sensitivity
+from geonudge.evidence.spillover import Neighbours
 from geonudge.evidence.trial import Score
+from geonudge.nuisance.layout import SPILLOVER_RADII
 from geonudge.nuisance.threads import in_pairs
 from geonudge.policy.limits import Limits
 
@@ -19,7 +21,7 @@ from geonudge.policy.limits import Limits
 # At one half-width, sound plans would fail each control once in twenty times.
 CONTROL_WIDTHS, CONTROL_SIZE = 1.4, 0.15
 SPILLOVER_WIDTHS = 1.7
-# The standard error of what unmodelled spillover adds, as a share of it.
+# The least standard error of what unmodelled spillover adds, as a share of it.
 SPILLOVER_ERROR = 0.4
 # The map is not quite the plan that was tested. Their gap, times this, is a further error.
 DRIFT_ERROR = 1.5
@@ -73,9 +75,8 @@ def assess(
     found = Assessment(gain.times(sign), {"blocks": blocks})
     drift = found.evidence["drift"] = scale * rehearsal.drift(decisions, final)
     gain = _check_controls(found, rehearsal, score, gain, sign).widened(DRIFT_ERROR * drift)
-    if _spills_over(found, rehearsal, sign):
-        added = scale * controls.spillover_gain(rehearsal, plans, whole)
-        gain = _with_spillover(found, gain, added, sign)
+    if (neighbours := Neighbours.of(rehearsal)) and _spills_over(found, neighbours.slope(), sign):
+        gain = _with_spillover(found, gain, neighbours.added(plans, whole).times(scale), sign)
     found.effect = gain.times(sign)
 
     explained = Explained.of(rehearsal.sample)
@@ -191,24 +192,26 @@ def _check_controls(
     return gain
 
 
-def _spills_over(found: Assessment, rehearsal: Rehearsal, sign: int) -> bool:
-    slope = controls.spillover(rehearsal)
-    if slope is None:
-        return False
+def _spills_over(found: Assessment, slope: Interval, sign: int) -> bool:
     detected = controls.stands_out(slope, SPILLOVER_WIDTHS)
     found.evidence["spillover"] = slope.times(sign).to_dict() | {"detected": detected}
     return detected
 
 
-def _with_spillover(found: Assessment, gain: Interval, added: float, sign: int) -> Interval:
-    """`added` is rough, so it can lower the gain that is shown, but never raise it."""
+def _with_spillover(found: Assessment, gain: Interval, extra: Interval, sign: int) -> Interval:
+    """`extra` is rough, so it can lower the gain that is shown, but never raise it."""
+    added = extra.estimate
     found.evidence["spillover"]["effect"] = sign * added
     found.notes.append(
         "The data show spillover: the neighbours' treatment predicts a pixel's outcome. It changes "
-        f"this plan's effect by roughly {sign * added:+.2g}, which the interval allows for and the "
-        "effect map does not. The plan counts only a pixel's own treatment, so it may be far from "
-        "the best. Add `spillover: {radius: ...}` to count both."
+        f"this plan's effect by roughly {sign * added:+.2g}, counting what reaches up to "
+        f"{max(SPILLOVER_RADII)} pixels. The "
+        "interval allows for that; the effect map, the curves and the comparisons do not. The plan "
+        "counts only a pixel's own treatment, so it may be far from the best. "
+        "Add `spillover: {radius: ...}` to count both."
     )
     estimate, low, high = (end + added for end in (gain.estimate, gain.low, gain.high))
-    moved = Interval(estimate, low, high, gain.standard_error).widened(SPILLOVER_ERROR * abs(added))
+    moved = Interval(estimate, low, high, gain.standard_error).widened(
+        max(SPILLOVER_ERROR * abs(added), extra.standard_error)
+    )
     return moved if added < 0 else replace(moved, estimate=gain.estimate, low=gain.low)

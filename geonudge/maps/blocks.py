@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from geonudge.nuisance.folds import FEWEST_BLOCKS
-from geonudge.nuisance.layout import REACH, Layout
+from geonudge.nuisance.layout import REACH, SPILLOVER_RADII, Layout
 
 Places = Sequence[tuple[np.ndarray, np.ndarray]]
 """The rows and columns of each scene's sampled pixels."""
@@ -50,10 +50,19 @@ def point_blocks(lonlat: np.ndarray) -> np.ndarray:
 def arrange(places: Places, cell: int, reach: int) -> Layout | None:
     """The pixels in one image of bounded size, with gaps wider than `reach` between the parts.
 
-    A compact scene keeps its shape. Otherwise its cells are stacked. None if the pixels are so
+    A compact scene keeps its shape. Otherwise its cells are stacked. With no `reach`, the gaps
+    are as wide as the search for spillover, if there is room. None if the pixels are so
     scattered that they have no neighbours to speak of.
     """
-    gap, top, parts = max(reach, REACH) + 1, 0, []
+    for least in (REACH,) if reach else (max(SPILLOVER_RADII), REACH):
+        layout = _stacked(places, cell, max(reach, least) + 1)
+        if reach or layout.height * layout.width <= _MOST_LAYOUT_PIXELS:
+            return layout
+    return None
+
+
+def _stacked(places: Places, cell: int, gap: int) -> Layout:
+    top, parts = 0, []
     for rows, columns in places:
         box = (np.ptp(rows) + 1) * (np.ptp(columns) + 1)
         if box <= max(4 * len(rows), _MOST_LAYOUT_PIXELS / len(places) / 4):
@@ -69,6 +78,4 @@ def arrange(places: Places, cell: int, reach: int) -> Layout | None:
         top += int(rows.max()) + 1 + gap
     rows, columns = map(np.concatenate, zip(*parts, strict=True))
     height, width = top - gap, int(columns.max()) + 1
-    if height * width > _MOST_LAYOUT_PIXELS and not reach:
-        return None
     return Layout(height, width, rows * width + columns)

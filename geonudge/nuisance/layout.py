@@ -6,6 +6,8 @@ import numpy as np
 
 # Pixels this far apart count as neighbours when noise is compared.
 REACH = 3
+# The radii, in pixels, within which spillover is looked for.
+SPILLOVER_RADII = (3, 8, 16)
 
 
 @dataclass(frozen=True)

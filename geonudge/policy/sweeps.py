@@ -69,10 +69,10 @@ class _Drawn:
         by_zone = np.bincount(units.groups(), squares * ((before >= 0) != (after >= 0)), zones)
         moved = squares * (before != after)
         by_atom = sum(np.bincount(each + 1, moved, atoms + 1)[1:] for each in (before, after))
-        ranks = (
+        by_zone, by_atom = (
             caution * (np.sqrt(each) + 2) for each in (by_zone, by_atom + _CARRIED * moved.sum())
         )
-        band = Band.around(units, scan, *ranks, self.weights)
+        band = Band.around(units, scan, by_zone, by_atom, self.weights)
         return band, float(self.weights @ band.holds(units, scan)) / self.share
 
 
@@ -92,7 +92,8 @@ def by_sweeps(
     whole = drawn = _Drawn(sample, share, np.ones(len(sample)))
     prices = anneal(sample, bounds.scaled(share), prices, beta, device)
     zones, before = len(bounds.table(bounds.high)), np.full(len(sample), -1)
-    found, misses, measured, room = None, 0, [], _room(sample.gains.shape[1], zones)
+    measured: list[tuple[float, Prices, np.ndarray]] = []
+    found, misses, room = None, 0, _room(sample.gains.shape[1], zones)
     for stream in range(2, 2 + _MOST_SWEEPS):
         caution = 4.0 * 2**misses
         band, held = drawn.band(before, prices, zones, caution)

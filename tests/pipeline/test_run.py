@@ -123,13 +123,13 @@ def test_a_fuel_break_is_credited_with_what_it_protects(tmp_path):
     assert blind.summary["evidence"]["spillover"]["detected"]
 
 
-@pytest.mark.parametrize(("strength", "verdict"), [(4, "supported"), (-4, "inconclusive")])
-def test_spillover_that_the_study_omits_is_allowed_for(tmp_path, strength, verdict):
+@pytest.mark.parametrize(("strength", "reach"), [(4, 1.8), (-4, 1.8), (-4, 3.5)])
+def test_spillover_that_the_study_omits_is_allowed_for(tmp_path, strength, reach):
     """At −4, thinning helps the pixel itself and harms its neighbours by as much."""
-    own = landscape(128, seed=8)
+    own = landscape(192, seed=8)
 
     def spill(values):
-        return strength * ndimage.gaussian_filter(values, 1.8)
+        return strength * ndimage.gaussian_filter(values, reach)
 
     world = replace(
         own,
@@ -139,7 +139,7 @@ def test_spillover_that_the_study_omits_is_allowed_for(tmp_path, strength, verdi
     result = gn.run(files.write_study(world, tmp_path, require_evidence=False), tmp_path / "out")
     effect = result.summary["effect"]
     assert effect["low"] <= true_effect(world, result) <= effect["high"]
-    assert result.summary["verdict"] == verdict
+    assert result.summary["verdict"] == ("supported" if strength > 0 else "inconclusive")
 
 
 def test_a_hidden_confounder_fails_the_negative_control(tmp_path):
