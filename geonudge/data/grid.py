@@ -131,17 +131,23 @@ class Grid:
         return type(self), (self.shape, self.transform, self.crs)
 
     def _interpolate(self, nodes: np.ndarray, window: Window) -> np.ndarray:
-        # Columns first, so that the large step copies whole rows.
-        for axis in (1, 0):
-            span, last = window[axis], nodes.shape[axis] - 1
-            at = np.arange(span.start, span.stop) * (last / max(self.shape[axis] - 1, 1))
-            weight, below = np.modf(np.clip(at, 0, last))
-            rises = np.diff(nodes, axis=axis, append=nodes.take([last], axis))
-            values = rises.take(below.astype(int), axis)
-            values *= np.expand_dims(weight.astype(nodes.dtype), 1 - axis)
-            values += nodes.take(below.astype(int), axis)
-            nodes = values
-        return nodes
+        (down, above), (across, left) = (
+            np.modf(np.clip(np.arange(span.start, span.stop) * (last / max(size - 1, 1)), 0, last))
+            for span, size, last in zip(window, self.shape, np.array(nodes.shape) - 1, strict=True)
+        )
+        rises = np.diff(nodes, axis=1, append=nodes[:, -1:])
+        values = np.empty((len(above), len(left)), nodes.dtype)
+        left, across, down = left.astype(int), across.astype(nodes.dtype), down.astype(nodes.dtype)
+        # The rows between two rows of nodes at a time, which stay in the processor's cache.
+        for row in np.unique(above).astype(int):
+            pair, run = (
+                [row, min(row + 1, len(nodes) - 1)],
+                slice(*above.searchsorted([row, row + 1])),
+            )
+            upper, lower = rises[pair][:, left] * across + nodes[pair][:, left]
+            np.multiply(down[run, None], lower - upper, out=values[run])
+            values[run] += upper
+        return values
 
 
 @lru_cache(maxsize=16)

@@ -27,7 +27,7 @@ Progress = Callable[[str, int, int], None]
 # Each thread holds a tile's features, and more threads would mostly wait for the GIL.
 MOST_THREADS = 8
 # Tasks are sent in waves of this many for each thread, which bounds the results held at once.
-_WAVE = 16
+_WAVE = 32
 
 
 @dataclass(frozen=True)
