@@ -140,10 +140,8 @@ class Grid:
         left, across, down = left.astype(int), across.astype(nodes.dtype), down.astype(nodes.dtype)
         # The rows between two rows of nodes at a time, which stay in the processor's cache.
         for row in np.unique(above).astype(int):
-            pair, run = (
-                [row, min(row + 1, len(nodes) - 1)],
-                slice(*above.searchsorted([row, row + 1])),
-            )
+            pair = [row, min(row + 1, len(nodes) - 1)]
+            run = slice(*above.searchsorted([row, row + 1]))
             upper, lower = rises[pair][:, left] * across + nodes[pair][:, left]
             np.multiply(down[run, None], lower - upper, out=values[run])
             values[run] += upper

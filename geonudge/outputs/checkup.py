@@ -98,13 +98,13 @@ def _sizes(sample: Sample, menu: Menu) -> list[str]:
 def _expected(study: Study, total: int, sample: Sample, atoms: int) -> dict[str, float]:
     """From costs measured on the machine of the benchmarks page; good to a factor of about two."""
     features, threads = sample.context.shape[1], min(CPU_COUNT, MOST_THREADS)
-    micros = 0.5 + 0.008 * features + 0.03 * atoms + 0.8 * (study.projects is not None)
-    micros += 8 * atoms * study.moves
-    learning = 5 + len(sample) ** 0.5 * (0.03 + 0.0002 * features)
+    micros = 0.35 + 0.002 * features + 0.02 * atoms + 0.6 * (study.projects is not None)
+    micros += 4 * atoms * study.moves
+    learning = 5 + len(sample) ** 0.5 * (0.012 + 0.00015 * features)
     tile = min(total, ROWS_A_TILE if study.is_table else tile_side(atoms) ** 2)
     held = len(sample) * (1500 + 16 * features) + threads * tile * (8 * features + 30 * atoms)
     return {
-        "seconds": learning + total * 1e-6 * (0.15 + micros / threads),
+        "seconds": learning + total * 1e-6 * (0.13 + micros / threads),
         "memory_mb": 600 + (held + min(20 * total, 4e8)) / 1e6,
         "disk_mb": 3 + (25 * total + len(sample) * (40 + 2 * features)) / 1e6,
     }
