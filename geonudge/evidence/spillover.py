@@ -34,7 +34,7 @@ class Neighbours:
         means = _around(rehearsal, rehearsal.state.dose - rehearsal.state.usual)
         novel = [
             gather([trial.unexplained(values[trial.held]) for trial in trials])
-            for values in np.vstack(means)
+            for values in np.concatenate(means)
         ]
         return cls(rehearsal, means, np.reshape(novel, means.shape))
 
@@ -48,7 +48,7 @@ class Neighbours:
         unusual = held_out.gather([(t.predicted - t.predicted.mean()) ** 2 for t in trials])
         slopes = [
             held_out.total(probe * held_out.residual / (probe @ novel + 1e-300))
-            for novel in np.vstack(self.novel)
+            for novel in np.concatenate(self.novel)
             for probe in (novel, novel * unusual)
         ]
         return max(slopes, key=lambda slope: abs(slope.estimate) / (slope.standard_error + 1e-300))
