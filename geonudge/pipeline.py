@@ -52,6 +52,8 @@ def run(
     with _opened(study) as study, _working(out, chunk, scheduler, progress) as (claim, passes):
         device, data = choose_device(study.device), _training_data(study)
         target = _target(study, data)
+        if isinstance(data, list) and target is not data[0]:
+            target.inputs()  # checksums now, so that a file saved during learning costs no fit
         # A new folder has nothing to compare the inputs with, so learning need not wait for that.
         fresh = fit_model(study, data, passes, device) if claim.is_new() else None
         fit = fresh.key if fresh else fit_key(study, data)
@@ -143,11 +145,7 @@ def _target(study: Study, data: Rows | list[Scene]) -> Rows | Scene:
     """The units to plan for. They are open already, unless only other scenes are learned from."""
     if isinstance(data, Rows):
         return data
-    if not data[0].name:
-        return data[0]
-    scene = open_scene(study, data[0].encoding)
-    scene.inputs()  # checksums now, so that a file saved during learning cannot cost the fit
-    return scene
+    return open_scene(study, data[0].encoding) if data[0].name else data[0]
 
 
 def _check_fits(study: Study, model: Model) -> None:

@@ -97,6 +97,11 @@ class Bounds:
         """A view (1 + zones, 3) of a vector's entries for the whole plan and the zones."""
         return vector[len(self.factors) :].reshape(-1, len(MEASURES))
 
+    def entries(self, groups: np.ndarray) -> np.ndarray:
+        """Where (6, n) rows in `groups` (n,) count: the plan's three measures, then the zone's."""
+        shared = len(self.factors) + np.arange(len(MEASURES))[:, None] + 0 * groups
+        return np.vstack([shared, shared + len(MEASURES) * groups])
+
     @property
     def limited(self) -> np.ndarray:
         """True for each entry that has a cap or a floor."""

@@ -55,8 +55,7 @@ class Moves:
         old, loads, groups = self.choice[rows], self.loads[:, rows], self.groups[rows]
         entering = (new >= 0).astype(float) - (old >= 0)
         change = loads * [entering, entering, self.factors[new] - self.factors[old]]
-        shared = len(self.bounds.factors) + np.arange(3)[:, None] + 0 * groups
-        entries = np.vstack([old.clip(0), new.clip(0), shared, shared + 3 * groups])
+        entries = np.vstack([old.clip(0), new.clip(0), self.bounds.entries(groups)])
         by_atom = loads[0] * (old != new) * [-1.0 * (old >= 0), new >= 0]
         return entries, np.vstack([by_atom, change, change * (groups > 0)])
 

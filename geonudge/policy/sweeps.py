@@ -118,7 +118,7 @@ def by_sweeps(
         elif haul.share < 1:
             misses += impossible(haul.marginal, rest, prices)
         if enough and haul.share == 1:
-            choice, usage, close = _settled(haul, rest, rule, finer)
+            choice, usage, close = _settled(haul, before, rest, rule, finer)
             misses += 1
             if choice is not None:
                 found = Allocation.of(haul.marginal, choice, prices, rule)
@@ -148,11 +148,10 @@ def _room(atoms: int, zones: int) -> int:
 
 
 def _settled(
-    haul: Haul, rest: Bounds, rule: Prices, prices: Prices
+    haul: Haul, before: np.ndarray, rest: Bounds, rule: Prices, prices: Prices
 ) -> tuple[np.ndarray | None, np.ndarray, bool]:
     """A whole band's choices if they keep to `rest`, all rows' usage, and whether that will do."""
-    units = haul.marginal
-    before = rule.scan(units).choice
+    units, before = haul.marginal, before[: len(haul.marginal)]
     used, value = rest.usage(units, before), _value(units, before, rule)
     settled = settle(units, rest, prices, haul.value - value)
     usage = haul.usage - used + settled.usage

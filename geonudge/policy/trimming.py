@@ -76,5 +76,4 @@ class Trimmer:
 
     def _limits(self, units: Units, atoms: np.ndarray) -> np.ndarray:
         """The entries (7, n) that each row counts towards: its atom's, the plan's, its zone's."""
-        shared = len(self.bounds.factors) + np.arange(3)[:, None] + 0 * units.groups()
-        return np.vstack([atoms, shared, shared + 3 * units.groups()])
+        return np.vstack([atoms, self.bounds.entries(units.groups())])
